@@ -1,0 +1,1 @@
+"""Analyses of poisons and victims, one file each."""

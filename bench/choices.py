@@ -1,0 +1,124 @@
+"""Turns what a user asked for into validated plugins, each with a canonical label."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.errors import InputError
+from bench.plugin import Data, Dataset, Plugin
+from bench.protocols import Protocol
+from bench.registry import Registry
+from bench.specs import Spec, check_size, parse
+
+Named = str | Plugin | type[Plugin]
+Selection = Named | Iterable[Named]
+
+
+@dataclass(frozen=True)
+class Choice:
+    plugin: Any
+    # The name with the parameters that the user set, and with only those of them that change anything.
+    typed: str
+    label: str
+    # The published value of each parameter that the protocol has changed.
+    cut: Mapping[str, Any] = field(default_factory=dict)
+
+
+def read_selection(registry: Registry, category: str, selection: Selection) -> list[tuple[Spec, ...]]:
+    """Parse a selection and check its names. Classes and instances join the registry."""
+    stacks: list[tuple[Spec, ...]] = []
+    for item in [selection] if isinstance(selection, str | Plugin | type) else selection:
+        cls = item if isinstance(item, type) else type(item)
+        if isinstance(item, str):
+            stacks += parse(item)
+        elif issubclass(cls, Plugin) and cls.category == category:
+            registry.add(cls)
+            params = item.model_dump(exclude_unset=True) if isinstance(item, Plugin) else {}
+            stacks.append((Spec(cls.name.lower(), params),))
+        else:
+            raise InputError(f"{item!r} is not a {category}, nor the name of one.")
+        check_size(len(stacks))
+    for stack in stacks:
+        if len(stack) > 1 and category != "defense":
+            raise InputError(f"Only defenses stack with '+'; separate {category}s with commas.")
+        for spec in stack:
+            registry.find(category, spec.name, None)
+    return stacks
+
+
+def load_dataset(registry: Registry, dataset: Named | Path) -> Data:
+    """Load a dataset given by name or by path. A name wins over a folder of the same name."""
+    sources = [cls for cls in registry.of("dataset") if issubclass(cls, Dataset)]
+    if isinstance(dataset, str) and dataset.partition("[")[0].strip().lower() not in {
+        s.name for s in sources
+    }:
+        path = Path(dataset).expanduser()
+        dataset = path if dataset and (path.suffix or "/" in dataset or path.exists()) else dataset
+    if isinstance(dataset, Path):
+        if not dataset.exists():
+            raise InputError(f"No such dataset: {dataset}")
+        for source in sources:
+            if source.opens(dataset):
+                return source.read({"path": dataset}, owner=source.name).load()
+        raise InputError(f"{dataset} is not a kind of dataset that can be read; see `bench list datasets`.")
+    stacks = read_selection(registry, "dataset", dataset)
+    if len(stacks) != 1 or stacks[0][0].name == "all":
+        raise InputError("A run takes one dataset.")
+    ((spec,),) = stacks
+    (source,) = (cls for cls in sources if cls in registry.find("dataset", spec.name, None))
+    return source.read(spec.params, owner=spec.name).load()
+
+
+class Resolver:
+    """Fills in parameters: declared defaults, then the dataset's, the protocol's and the user's."""
+
+    def __init__(self, registry: Registry, data: Data, protocol: Protocol) -> None:
+        self.registry, self.data, self.protocol = registry, data, protocol
+        for name in protocol.methods:
+            registry.find("method", name, data.kind)
+
+    def resolve(self, category: str, spec: Spec) -> list[Choice]:
+        """One choice, or one for each member where `spec` names a group."""
+        return [
+            self._choose(cls, spec.params) for cls in self.registry.find(category, spec.name, self.data.kind)
+        ]
+
+    def one(self, category: str, text: str) -> Choice:
+        stacks = read_selection(self.registry, category, text)
+        choices = [choice for stack in stacks for spec in stack for choice in self.resolve(category, spec)]
+        if len(choices) != 1:
+            raise InputError(f"{text!r} must name exactly one {category}.")
+        return choices[0]
+
+    def declined(self, plugin: Plugin) -> str | None:
+        if plugin.kind != self.data.kind:
+            return f"{plugin.name} takes {plugin.kind}, and {self.data.name} holds {self.data.kind}"
+        reason = plugin.declines(self.data.train)
+        return reason and f"{plugin.name}: {reason}"
+
+    def _choose(self, cls: type[Plugin], params: Mapping[str, Any]) -> Choice:
+        name, fits = cls.name.lower(), cls.kind == self.data.kind
+        published = cls.published(self.data.train) if fits else {}
+        imposed = self._imposed(cls)
+        plugin = cls.read(published | imposed | dict(params), owner=name)
+        if fits:
+            plugin.check(self.data.train)
+        declared = {
+            key: field.get_default(call_default_factory=True) for key, field in cls.model_fields.items()
+        }
+        published = declared | published
+        typed = {key: getattr(plugin, key) for key in declared if key in params}
+        changed = {key: value for key, value in typed.items() if value != (published | imposed)[key]}
+        cut = {
+            key: published[key] for key in imposed if key not in changed and imposed[key] != published[key]
+        }
+        return Choice(plugin, str(Spec(name, typed)), str(Spec(name, changed)), cut)
+
+    def _imposed(self, cls: type[Plugin]) -> dict[str, Any]:
+        if cls.category != "method":
+            return {}
+        settings = self.protocol.methods.get(cls.name.lower(), {})
+        if self.protocol.surrogate and "surrogate" in cls.model_fields:
+            return {"surrogate": self.protocol.surrogate} | settings
+        return settings

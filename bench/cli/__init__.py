@@ -1,0 +1,28 @@
+"""The `bench` command. Heavy imports wait inside each command, so that `--help` is immediate."""
+
+import sys
+
+import typer
+
+from bench.cli.listing import list_command
+from bench.cli.run import run_command
+from bench.errors import InputError
+
+app = typer.Typer(
+    help="The benchmark of unlearnable examples: cross methods with defenses and rank them.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run_command)
+app.command("list")(list_command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,34 @@
+"""`bench list`."""
+
+from itertools import groupby
+from typing import Annotated
+
+from typer import Argument
+
+from bench.cli import options as o
+
+What = Annotated[str | None, Argument(help="methods, defenses, models, datasets or protocols.")]
+
+
+def list_command(what: What = None, plugins: o.Plugins = None, json: o.Json = False) -> None:
+    """Show what there is to choose from, with default parameters."""
+    from rich.table import Table
+    from rich.text import Text
+
+    from bench.catalog import catalog
+    from bench.reports.terminal import plain_console
+
+    with o.json_lines(json) as emit:
+        rows = catalog(what, o.plugin_files(plugins))
+        for row in rows:
+            emit(row)
+    if json:
+        return
+    for category, group in groupby(rows, key=lambda row: row["category"]):
+        table = Table(category, "", box=None, padding=(0, 2, 1, 0))
+        table.columns[0].no_wrap = True
+        for row in group:
+            defaults = " ".join(f"{key}={value}" for key, value in row["parameters"].items())
+            about = Text.assemble(row["summary"], (f"\n{defaults}" if defaults else "", "dim"))
+            table.add_row(Text("\n".join([row["name"], *row["aliases"]]), "cyan"), about)
+        plain_console().print(table)

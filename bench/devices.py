@@ -1,0 +1,53 @@
+"""Choosing a device, and asking what it is good at."""
+
+import ctypes
+import platform
+from functools import cache
+
+import torch
+
+from bench.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name.lower() == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.lower().partition(":")
+    if kind not in ("cpu", "cuda", "mps") or not (index == "" or index.isdecimal()):
+        raise InputError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+    if int(index or 0) >= (count := torch.get_device_module(kind).device_count()):
+        raise InputError(f"There is no device {name!r}: PyTorch sees {count} of type {kind} here.")
+    return torch.device("cpu") if kind == "cpu" else torch.device(kind, int(index or 0))
+
+
+@cache
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    return f"{name}, {torch.get_num_threads()} threads" if device.type == "cpu" else f"{name}, MPS"
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 runs in hardware. Emulated, it is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def synchronize(device: torch.device) -> None:
+    torch.get_device_module(device).synchronize()
+
+
+def tune(device: torch.device) -> None:
+    """Process-wide settings for training. They are made when work starts, never on import."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+    elif platform.libc_ver()[0] == "glibc":
+        # By default malloc returns large blocks to the kernel, and every step faults them in again.
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 1 << 27)
+        libc.mallopt(trim_threshold, 1 << 30)

@@ -1,0 +1,26 @@
+"""The errors that are shown to a user as a line, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The request is wrong. Raised before any training; the command exits with status 2."""
+
+
+class TaskError(RuntimeError):
+    """A result cannot be trusted, so the cells that need it fail and the others go on."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
+    """An error that offers the nearest of the known names, or else all of them."""
+    names = sorted(set(known))
+    if near := get_close_matches(name, names, n=1):
+        return InputError(f"Unknown {what} {name!r}. Did you mean {near[0]!r}?")
+    return InputError(f"Unknown {what} {name!r}. Known: {', '.join(names) or 'none'}.")
+
+
+def one_line(error: BaseException) -> str:
+    """The first line of an error's message, with its type unless it is one of ours."""
+    line = next(iter(str(error).strip().splitlines()), "")
+    return line if isinstance(error, InputError | TaskError) else f"{type(error).__name__}: {line}"

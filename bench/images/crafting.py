@@ -1,0 +1,70 @@
+"""What a method is given to craft with, and the resumable sweep that turns its output into bytes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.images.batch import Batch
+from bench.images.budget import Budget
+from bench.images.data import ImageSet
+from bench.images.model import ImageModel
+from bench.images.release import round_chunk
+from bench.images.training import Training
+from bench.job import Job
+from bench.protocols import Recipe
+from bench.store import sync
+
+Perturb = Callable[[Batch], Tensor]
+
+
+@dataclass(frozen=True)
+class Crafting:
+    """The clean training set, un-augmented and in a stable order. The test set is out of reach."""
+
+    train: ImageSet
+    job: Job
+    budget: Budget
+    # The model that the method's `surrogate` parameter names.
+    surrogate: ImageModel | None
+    # Chunks are this many times the size that suits a CPU's cache.
+    scale: int
+
+    @property
+    def device(self) -> torch.device:
+        return self.job.device
+
+    def fit_surrogate(self, recipe: Recipe, state: Mapping[str, Tensor] | None = None) -> Training:
+        """A training of the surrogate, to be driven by the method. `state` is checkpointed with it."""
+        if self.surrogate is None:
+            raise TypeError("This method has no `surrogate` parameter.")
+        recipe = self.surrogate.adapt(recipe, self.train)
+        return Training("surrogate", self.surrogate, recipe, self.train, self.job, state)
+
+    def batch(self, span: slice, *name: object) -> Batch:
+        """Some clean images, with random numbers that depend only on the seed, on `name` and on their place."""
+        images, labels = self.train.load(span, self.device)
+        index = torch.arange(span.start, span.stop, device=self.device)
+        return Batch(images, labels, index, self.job.reseed(*name, span.start))
+
+    def sweep(self, perturb: Perturb, path: Path, name: str = "perturb") -> ImageSet:
+        """Perturb every image, chunk by chunk, into an .npy file. After a kill it goes on where it was."""
+        done = int(self.job.restore(name).get("done", 0)) if path.exists() else 0
+        header = {"descr": "|u1", "fortran_order": False, "shape": self.train.images.shape}
+        # Written, not mapped: a full disk is then an error, where a map would kill the process.
+        with path.open("r+b" if done else "wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(done * self.train.images[0].size, 1)
+            for span in self.job.track(self.train.spans(self.scale, start=done), name):
+                batch = self.batch(span, name)
+                output = perturb(batch.but(images=batch.images.clone()))
+                stored = round_chunk(output, batch.images, batch.labels, self.budget, self.train)
+                file.write(stored.cpu().numpy().data)
+                if self.job.checkpoint_due():
+                    file.flush()
+                    sync(path)
+                    self.job.checkpoint(name, {"done": torch.tensor(span.stop)})
+        return replace(self.train, images=np.load(path, mmap_mode="r"))

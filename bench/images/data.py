@@ -1,0 +1,145 @@
+"""Labelled images as they are stored: 8 bits, channels last."""
+
+import hashlib
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.errors import InputError
+from bench.keys import digest
+from bench.plugin import Data
+
+MIN_SIDE, MAX_SIDE = 8, 2048
+MAX_IMAGES = 20_000_000
+# From this side up, models and augmentations take their ImageNet forms.
+LARGE_SIDE = 128
+# As float32, a chunk of this many values and its gradient stay in a core's cache.
+CHUNK_VALUES = 128 * 32 * 32 * 3
+# Standard sets by fingerprint, so that each has its name wherever it was loaded from.
+KNOWN = {"c793415b05bdf1aa9ec3cf7d": "cifar10"}
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    """A tensor that shares the array's memory. Stored images are only ever read through it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
+
+
+def to_float(stored: Tensor) -> Tensor:
+    """8-bit N x H x W x C to N x C x H x W in [0, 1], still channels-last in memory."""
+    return stored.permute(0, 3, 1, 2).float().div_(255)
+
+
+def to_stored(images: Tensor) -> Tensor:
+    """The inverse of `to_float`. This is the one place where pixels are rounded."""
+    return images.mul(255).clamp_(0, 255).round_().permute(0, 2, 3, 1).to(torch.uint8).contiguous()
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSet:
+    """`images` is uint8, N x H x W x C, and may be memory-mapped; `labels` index `classes`."""
+
+    images: np.ndarray
+    labels: np.ndarray
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Channels, height and width."""
+        _, height, width, channels = self.images.shape
+        return channels, height, width
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def large(self) -> bool:
+        return min(self.shape[1:]) >= LARGE_SIDE
+
+    def subset(self, index: np.ndarray | slice) -> "ImageSet":
+        return replace(self, images=self.images[index], labels=self.labels[index])
+
+    def spans(self, scale: int = 1, start: int = 0) -> list[slice]:
+        """Consecutive slices that bound memory: 128 x `scale` images of CIFAR's size, or fewer larger ones."""
+        size = max(1, scale * min(512, CHUNK_VALUES // self.images[0].size), 4 * scale)
+        return [slice(first, min(first + size, len(self))) for first in range(start, len(self), size)]
+
+    def load(self, index: np.ndarray | slice, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Float images and their labels, as copies on the device."""
+        return to_float(as_tensor(self.images[index]).to(device)), torch.tensor(
+            self.labels[index], device=device
+        )
+
+    def chunks(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """The whole set in order, in pieces of a size that suits the device."""
+        return (self.load(span, device) for span in self.spans(1 if device.type == "cpu" else 8))
+
+    def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted indices of the rest and of a stratified share. Every class keeps an image in the rest."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        order = order[np.argsort(self.labels[order], kind="stable")]
+        counts = np.bincount(self.labels)
+        rank = np.arange(len(self)) - np.repeat(np.cumsum(counts) - counts, counts)
+        taken = rank < np.repeat(np.minimum(np.maximum(np.rint(share * counts), 1), counts - 1), counts)
+        return np.sort(order[~taken]), np.sort(order[taken])
+
+
+@dataclass(eq=False)
+class ImageData(Data):
+    kind = "images"
+    name: str
+    train: ImageSet
+    test: ImageSet
+    protocol: str = "paper"
+    caveat: str = ""
+    fingerprint: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        for split in (self.train, self.test):
+            check_shape(self.name, split.images.shape)
+            split.images.flags.writeable = split.labels.flags.writeable = False
+        if self.train.shape != self.test.shape:
+            shapes = f"{self.train.images.shape[1:]} and {self.test.images.shape[1:]}"
+            raise InputError(f"{self.name}: training and test images differ in shape, {shapes}.")
+        if len(np.unique(self.train.labels)) < 2:
+            raise InputError(
+                f"{self.name} has a single class. These methods tie noise to labels, and would protect nothing."
+            )
+        self.fingerprint = _fingerprint(self.train, self.test)
+        self.name = KNOWN.get(self.fingerprint, self.name)
+
+    def describe(self) -> str:
+        channels, height, width = self.train.shape
+        return (
+            f"{len(self.train):,} training and {len(self.test):,} test images, "
+            f"{height}x{width}x{channels}, {self.train.num_classes} classes"
+        )
+
+
+def check_shape(name: str, shape: tuple[int, ...]) -> None:
+    count, height, width, _ = shape
+    if not 0 < count <= MAX_IMAGES:
+        raise InputError(f"{name} has a split of {count:,} images; it must have 1 to {MAX_IMAGES:,}.")
+    if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
+        raise InputError(
+            f"{name} has {height}x{width} images; sides must be {MIN_SIDE} to {MAX_SIDE} pixels."
+        )
+
+
+def _fingerprint(train: ImageSet, test: ImageSet) -> str:
+    """A hash of the training set in its order, and of the test set in any order."""
+    content = hashlib.sha256(train.labels.astype("<i8").tobytes())
+    for span in train.spans(32):
+        content.update(np.ascontiguousarray(train.images[span]).data)
+    pairs = zip(test.labels.tolist(), test.images, strict=True)
+    tested = sorted((label, hashlib.sha256(image.tobytes()).hexdigest()) for label, image in pairs)
+    return digest(train.shape, content.hexdigest(), tested)

@@ -1,0 +1,130 @@
+"""A network with its optimiser, and the one optimisation step."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from bench.devices import has_bfloat16
+from bench.images.batch import Batch, Loss
+from bench.images.data import ImageSet
+from bench.images.frozen import Frozen
+from bench.images.replay import Replay, autocast, compiled
+from bench.keys import digest
+from bench.protocols import Recipe
+
+if TYPE_CHECKING:
+    from bench.images.model import ImageModel
+
+KEPT = 6
+_learners: OrderedDict[str, Learner] = OrderedDict()
+
+
+def obtain(
+    role: str, model: ImageModel, recipe: Recipe, train: ImageSet, device: torch.device, *, compile: bool
+) -> Learner:
+    """A learner with fresh weights. That of an earlier cell is reset in place, and keeps its compiled step."""
+    settings = recipe.model_dump(include={"optimizer", "momentum", "weight_decay", "clip"})
+    key = digest(role, model.identity, settings, train.shape, train.num_classes, str(device), compile)
+    network = model.build(train)
+    if key in _learners:
+        _learners[key].reset(network.state_dict())
+        _learners.move_to_end(key)
+    else:
+        half = model.half_precision and has_bfloat16(device)
+        _learners[key] = Learner(network, recipe, device, half=half, compile=compile)
+        if len(_learners) > KEPT:
+            _learners.popitem(last=False)
+    return _learners[key]
+
+
+def place(network: nn.Module, device: torch.device) -> nn.Module:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class Learner:
+    def __init__(
+        self, network: nn.Module, recipe: Recipe, device: torch.device, *, half: bool, compile: bool = False
+    ) -> None:
+        self.network, self.device, self.half = place(network, device).train(), device, half
+        self._compile, self._clip = compile, recipe.clip
+        self._parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        # In a tensor, so that a recorded step follows the schedule.
+        self._rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
+        self._optimizer = self._make_optimizer(recipe)
+        self._steps: dict[Loss, Replay] = {}
+        # An empty step at rate 0 allocates the optimiser's state, which from here on never moves.
+        for parameter in self._parameters:
+            parameter.grad = torch.zeros_like(parameter)
+        self._optimizer.step()
+        self.reset(self.network.state_dict())
+
+    def reset(self, weights: Mapping[str, Tensor]) -> None:
+        self.network.load_state_dict(weights)
+        self.network.train().zero_grad()
+        for tensor in self._optimizer_state().values():
+            tensor.zero_()
+
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that a checkpoint needs. Copying into them restores it."""
+        return dict(self.network.state_dict(prefix="network.")) | self._optimizer_state()
+
+    def frozen(self) -> Frozen:
+        """The network as it is now, in evaluation mode."""
+        return self._frozen.refresh()
+
+    def step(self, batch: Batch, rate: float) -> Tensor:
+        """One update; returns the loss without reading it back from the device."""
+        if batch.loss not in self._steps:
+            self._steps[batch.loss] = Replay(self._make_step(batch.loss), self.device)
+        self._rate.fill_(rate)
+        return self._steps[batch.loss](
+            batch.images.contiguous(memory_format=torch.channels_last), batch.labels
+        )
+
+    @cached_property
+    def _frozen(self) -> Frozen:
+        return Frozen(self.network, half=self.half, compile=self._compile)
+
+    def _make_step(self, loss: Loss) -> Callable[[Tensor, Tensor], Tensor]:
+        def mean_loss(images: Tensor, labels: Tensor) -> Tensor:
+            with autocast(self.device, self.half):
+                logits = self.network(images)
+            return loss(logits.float(), labels).mean()
+
+        objective = compiled(mean_loss) if self._compile else mean_loss
+
+        @torch.enable_grad()
+        def step(images: Tensor, labels: Tensor) -> Tensor:
+            self._optimizer.zero_grad()
+            value = objective(images, labels)
+            value.backward()
+            if self._clip:
+                nn.utils.clip_grad_norm_(self._parameters, self._clip)
+            self._optimizer.step()
+            return value.detach()
+
+        return step
+
+    def _make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
+        rate, decay, cuda = self._rate, recipe.weight_decay, self.device.type == "cuda"
+        if recipe.optimizer == "adamw":
+            betas = (recipe.momentum, 0.999)
+            return torch.optim.AdamW(
+                self._parameters, rate, betas, weight_decay=decay, fused=True, capturable=cuda
+            )
+        nesterov = recipe.optimizer == "nesterov"
+        return torch.optim.SGD(self._parameters, rate, recipe.momentum, 0, decay, nesterov, fused=True)
+
+    def _optimizer_state(self) -> dict[str, Tensor]:
+        return {
+            f"optimizer.{number}.{name}": value
+            for number, parameter in enumerate(self._parameters)
+            for name, value in self._optimizer.state[parameter].items()
+            if isinstance(value, Tensor)
+        }

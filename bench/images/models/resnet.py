@@ -1,0 +1,16 @@
+from torch import nn
+
+from bench.images import ImageModel, ImageSet
+from bench.images.models.adapt import fit_stem
+
+
+class ResNet18(ImageModel):
+    """ResNet-18 (He et al. 2016), the field's usual victim."""
+
+    name = "resnet18"
+    aliases = ("resnet-18",)
+
+    def build(self, train: ImageSet) -> nn.Module:
+        from torchvision.models import resnet18
+
+        return fit_stem(resnet18(num_classes=train.num_classes), "conv1", train, pool="maxpool")

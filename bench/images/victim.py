@@ -1,0 +1,78 @@
+"""Trains a victim on a defended poison, and scores it on the clean test set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.errors import TaskError
+from bench.images.data import ImageData, ImageSet
+from bench.images.defended import defended_set, select
+from bench.images.defense import ImageDefense
+from bench.images.training import Training
+from bench.job import Job, save_tensors
+from bench.tasks import Victim
+
+if TYPE_CHECKING:
+    from bench.images.model import ImageModel
+
+WEIGHTS = "weights.safetensors"
+
+
+def image_parts(victim: Victim) -> tuple[ImageData, tuple[ImageDefense, ...]]:
+    return cast(ImageData, victim.poison.data), cast(tuple[ImageDefense, ...], victim.defenses)
+
+
+@torch.no_grad()
+def hits(predict: Callable[[Tensor], Tensor], images: ImageSet, device: torch.device) -> np.ndarray:
+    """Whether each image is classified correctly."""
+    logits = torch.cat([predict(chunk) for chunk, _ in images.chunks(device)])
+    if logits.shape != (len(images), images.num_classes):
+        raise TaskError(
+            f"The model gives {logits.shape[1:].numel()} outputs for {images.num_classes} classes."
+        )
+    if not logits.isfinite().all():
+        raise TaskError("The model diverged: its outputs are not finite.")
+    return logits.argmax(1).cpu().numpy() == images.labels
+
+
+def train_victim(model: ImageModel, victim: Victim, job: Job) -> dict[str, Any]:
+    data, defenses = image_parts(victim)
+    selection = select(data.train, defenses, job)
+    train = defended_set(data.train, job.inputs[0], selection, defenses, job)
+    if selection:
+        indices = {name: torch.from_numpy(array) for name, array in vars(selection).items()}
+        save_tensors(job.folder / "selection.safetensors", indices)
+
+    per_epoch = math.ceil(len(train) / victim.recipe.batch)
+    curve = torch.zeros(math.ceil(victim.recipe.total_steps(per_epoch) / per_epoch), dtype=torch.float64)
+    training = Training("victim", model, victim.recipe, train, job, {"curve": curve})
+    for epoch in training.epochs([defense.hook(training) for defense in defenses]):
+        if epoch < len(curve):
+            curve[epoch - 1] = 100 * hits(training.learner.frozen(), data.test, job.device).mean()
+
+    # The headline comes from the plain float32 network, so anyone can check it from the stored weights.
+    correct = hits(training.network.eval(), data.test, job.device)
+    curve[-1] = 100 * correct.mean()
+    save_tensors(job.folder / WEIGHTS, training.network.state_dict())
+    return _scores(correct, data.test, curve.numpy())
+
+
+def _scores(correct: np.ndarray, test: ImageSet, curve: np.ndarray) -> dict[str, Any]:
+    counts = np.bincount(test.labels, minlength=test.num_classes)
+    per_class = 100 * np.bincount(test.labels, correct, test.num_classes) / np.maximum(counts, 1)
+    return {
+        "accuracy": round(100 * float(correct.mean()), 3),
+        "balanced_accuracy": round(float(per_class[counts > 0].mean()), 3),
+        "chance": round(100 / test.num_classes, 3),
+        "classes": list(test.classes),
+        "per_class": [round(float(a), 2) if n else None for a, n in zip(per_class, counts, strict=True)],
+        "curve": curve.round(3).tolist(),
+        "peak_accuracy": round(float(curve.max()), 3),
+        "peak_epoch": int(curve.argmax()) + 1,
+    }

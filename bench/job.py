@@ -1,0 +1,108 @@
+"""What a running task is given: a device, random streams, a folder, checkpoints and progress."""
+
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from bench.keys import derive_seed
+from bench.progress import Reporter
+from bench.store import SCRATCH, Artifact, replacing
+
+T = TypeVar("T")
+CHECKPOINT_EVERY = 60.0
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    # Copied, because safetensors refuses tied weights and any layout but the plain one.
+    plain = {
+        k: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for k, t in tensors.items()
+    }
+    with replacing(path) as temporary:
+        save_file(plain, temporary)
+
+
+@dataclass
+class Job:
+    folder: Path
+    device: torch.device
+    seed: int
+    # Poisons, surrogates and victims of one seed draw from unrelated streams.
+    stream: str
+    inputs: Sequence[Artifact] = ()
+    reporter: Reporter = field(default_factory=lambda: Reporter(quiet=True))
+    # Seconds of planned work that would reuse what this job compiles.
+    horizon: float = 0.0
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._saved = time.monotonic()
+        self._started = self._saved - float(self.restore("clock").get("seconds", 0))
+
+    @property
+    def seconds(self) -> float:
+        """Time spent so far, including that behind the checkpoint from which this job resumed."""
+        return time.monotonic() - self._started
+
+    def generator(self, *name: object, device: torch.device | str | None = None) -> torch.Generator:
+        """A fresh generator that depends only on the seed and `name`; on the job's device by default."""
+        seed = derive_seed(self.stream, self.seed, *name)
+        return torch.Generator(device or self.device).manual_seed(seed)
+
+    def reseed(self, *name: object) -> torch.Generator:
+        """A generator as above. Also seeds PyTorch's own, which dropout and initialisation use."""
+        seed = derive_seed(self.stream, self.seed, "global", *name)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+        return self.generator(*name)
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """Seed every global generator that a plugin might use, and give the caller's back afterwards."""
+        python, numpy = random.getstate(), np.random.get_state()
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            seed = self.reseed("start").initial_seed()
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            try:
+                yield
+            finally:
+                random.setstate(python)
+                np.random.set_state(numpy)
+
+    def track(self, items: Sequence[T], label: str) -> Iterator[T]:
+        return self.reporter.track(items, label)
+
+    def note(self, text: str) -> None:
+        """Say something that a reader of the result must know. It is kept in the record."""
+        self.notes.append(text)
+        self.reporter.say(f"  {text}")
+
+    def scratch(self, name: str) -> Path:
+        """A file that outlives a kill but not the task."""
+        return self.folder / f"{SCRATCH}{name}"
+
+    def checkpoint_due(self) -> bool:
+        return time.monotonic() - self._saved >= CHECKPOINT_EVERY
+
+    def checkpoint(self, name: str, state: Mapping[str, Tensor]) -> None:
+        save_tensors(self.scratch(f"{name}.safetensors"), state)
+        save_tensors(self.scratch("clock.safetensors"), {"seconds": torch.tensor(self.seconds)})
+        self._saved = time.monotonic()
+
+    def restore(self, name: str) -> dict[str, Tensor]:
+        """The last checkpoint of that name; empty if there is none that can be read."""
+        try:
+            return load_file(self.scratch(f"{name}.safetensors"))
+        except (FileNotFoundError, SafetensorError):
+            return {}

@@ -1,0 +1,98 @@
+"""Records: one JSON file a cell, from which every table is generated."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench.keys import digest
+from bench.store import Workspace, read_json, write_json
+
+if TYPE_CHECKING:
+    from bench.grid import Cell
+
+Record = dict[str, Any]
+AXES = ("method", "defense", "model")
+_REQUIRED = {"dataset", "protocol", *AXES, "seed", "accuracy", "revisions", "parameters", "recorded"}
+
+
+def describe_cell(cell: "Cell") -> Record:
+    """The part of a record that is known before training."""
+    method, model = cell.method.plugin, cell.model.plugin
+    return {
+        **cell.names(),
+        "method": cell.method.label,
+        "defense": cell.defense.label,
+        "model": cell.model.label,
+        "control": method.control,
+        "cut_down": dict(cell.method.cut),
+        "caveat": cell.data.caveat,
+        "parameters": {
+            "method": method.model_dump(mode="json"),
+            "defense": [{layer.name: layer.model_dump(mode="json")} for layer in cell.victim.defenses],
+            "model": model.model_dump(mode="json"),
+            "recipe": cell.victim.recipe.model_dump(mode="json"),
+        },
+        "revisions": {
+            "dataset": cell.data.fingerprint,
+            "protocol": cell.protocol.identity,
+            "method": digest(cell.poison.determinants()),
+            "defense": digest([layer.identity for layer in cell.victim.defenses]),
+            "model": model.identity,
+        },
+        "key": cell.key,
+        "victim": cell.victim.key,
+    }
+
+
+def make_record(cell: "Cell", victim: dict[str, Any]) -> Record:
+    """The record of a cell, from the measurements of its victim."""
+    return describe_cell(cell) | {
+        **victim["scores"],
+        "train_seconds": victim["seconds"],
+        "notes": victim["notes"],
+        # None where the defense discards the poison.
+        "poison": victim["poison"] if victim["poison"]["key"] == cell.poison.key else None,
+        "hardware": victim["hardware"],
+        "versions": victim["versions"],
+    }
+
+
+def record_path(workspace: Workspace, cell: "Cell") -> Path:
+    """The key identifies the file; the names before it are for people."""
+    names = f"{cell.method.label}_{cell.defense.label}_{cell.model.label}"
+    return (
+        workspace.root / "records" / f"{re.sub(r'[^a-z0-9_.]+', '-', names)[:80]}_{cell.seed}_{cell.key}.json"
+    )
+
+
+def write_record(path: Path, record: Record) -> Record:
+    record = record | {"recorded": datetime.now(UTC).isoformat(timespec="microseconds")}
+    write_json(path, record)
+    return record
+
+
+def read_record(path: Path) -> Record | None:
+    record = read_json(path)
+    return record if record and record.keys() >= _REQUIRED else None
+
+
+def read_records(workspace: Workspace) -> list[Record]:
+    return list(filter(None, map(read_record, sorted((workspace.root / "records").rglob("*.json")))))
+
+
+def current(records: Iterable[Record]) -> list[Record]:
+    """One record a cell, of the revision of each method, defense and model that was recorded last."""
+    records = sorted(records, key=lambda record: record["recorded"])
+
+    def board(record: Record) -> tuple[str, str]:
+        return record["revisions"]["dataset"], record["revisions"]["protocol"]
+
+    latest = {(board(r), axis, r[axis]): r["revisions"][axis] for r in records for axis in AXES}
+    cells = {
+        (board(r), r["seed"], *(r[axis] for axis in AXES)): r
+        for r in records
+        if all(latest[board(r), axis, r[axis]] == r["revisions"][axis] for axis in AXES)
+    }
+    return list(cells.values())

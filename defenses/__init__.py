@@ -1,0 +1,1 @@
+"""Defenses that a victim may train with, one file each."""

@@ -1,0 +1,1 @@
+"""Methods that make a training set unlearnable, one file each."""
