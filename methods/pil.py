@@ -74,7 +74,7 @@ class Pil(ImageMethod):
         return perturb
 
     def gradient(self, weights: Tensor, images: Tensor, labels: Tensor) -> Callable[[Tensor], Tensor]:
-        """The gradient in d of λ·CE(W·d, y) + (1 − λ)·KL(W·(x − d)), the paper's equation 5, in closed form."""
+        """The gradient in d of λ·CE(W·d, y) + (1 − λ)·KL(W·(x − d)), the paper's equation 5."""
         count, channels, height, width = images.shape
         clean_logits, one_hot = flatten(images) @ weights.T, F.one_hot(labels, len(weights))
 

@@ -45,7 +45,7 @@ class Crafting:
         return Training("surrogate", self.surrogate, recipe, self.train, self.job, state)
 
     def batch(self, span: slice, *name: object) -> Batch:
-        """Some clean images, with random numbers that depend only on the seed, on `name` and on their place."""
+        """Some clean images, with random numbers that depend only on the seed, `name` and their place."""
         images, labels = self.train.load(span, self.device)
         index = torch.arange(span.start, span.stop, device=self.device)
         return Batch(images, labels, index, self.job.reseed(*name, span.start))

@@ -69,7 +69,7 @@ class ImageSet:
         return replace(self, images=self.images[index], labels=self.labels[index])
 
     def spans(self, scale: int = 1, start: int = 0) -> list[slice]:
-        """Consecutive slices that bound memory: 128 x `scale` images of CIFAR's size, or fewer larger ones."""
+        """Consecutive slices that bound memory: 128 x `scale` images of CIFAR's size, fewer if larger."""
         size = max(1, scale * min(512, CHUNK_VALUES // self.images[0].size), 4 * scale)
         return [slice(first, min(first + size, len(self))) for first in range(start, len(self), size)]
 
@@ -112,7 +112,7 @@ class ImageData(Data):
             raise InputError(f"{self.name}: training and test images differ in shape, {shapes}.")
         if len(np.unique(self.train.labels)) < 2:
             raise InputError(
-                f"{self.name} has a single class. These methods tie noise to labels, and would protect nothing."
+                f"{self.name} has a single class. Methods tie noise to labels, and would protect nothing."
             )
         self.fingerprint = _fingerprint(self.train, self.test)
         self.name = KNOWN.get(self.fingerprint, self.name)

@@ -38,7 +38,7 @@ class Selection:
 
 
 class ImageDefense(Defense):
-    """Override `filter` or `augment`, and set `stage` to match. No defense sees the method or the test set."""
+    """Override `filter` or `augment`, and set `stage` to match. It never sees the method or the test set."""
 
     kind = "images"
     stage: ClassVar[int] = Stage.AUGMENT

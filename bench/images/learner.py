@@ -28,7 +28,7 @@ _learners: OrderedDict[str, Learner] = OrderedDict()
 def obtain(
     role: str, model: ImageModel, recipe: Recipe, train: ImageSet, device: torch.device, *, compile: bool
 ) -> Learner:
-    """A learner with fresh weights. That of an earlier cell is reset in place, and keeps its compiled step."""
+    """A learner with fresh weights. An earlier cell's is reset in place, and keeps its compiled step."""
     settings = recipe.model_dump(include={"optimizer", "momentum", "weight_decay", "clip"})
     key = digest(role, model.identity, settings, train.shape, train.num_classes, str(device), compile)
     network = model.build(train)

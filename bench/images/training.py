@@ -90,7 +90,7 @@ class Training:
         return self.step % self.per_epoch == 0 or self.step == self.total
 
     def _order(self, epoch: int) -> Tensor:
-        """A row of indices a step. The last is filled up from the first: no image is dropped, no shape varies."""
+        """A row of indices a step. The last is filled up from the first, so that no shape varies."""
         order = torch.randperm(
             len(self.train), generator=self.job.generator(self.name, "order", epoch, device="cpu")
         )

@@ -65,7 +65,8 @@ def _board(records: list[Record]) -> Table:
         notes += [f"{method} with {r['defense']}: {note}" for r in group for note in r.get("notes", ())]
     summary = "one seed" if len(seeds) == 1 else f"mean ± sample deviation over {len(seeds)} seeds"
     lead = f"Clean test accuracy (%) after the last epoch; {summary}. Closer to chance is better protection."
-    title = f"{first['dataset']} ({first['revisions']['dataset'][:8]}), protocol {first['protocol']}, {first['model']}"
+    dataset = f"{first['dataset']} ({first['revisions']['dataset'][:8]})"
+    title = f"{dataset}, protocol {first['protocol']}, {first['model']}"
     notes = list(dict.fromkeys(filter(None, [lead, first["caveat"], *notes])))
     return Table(title, ["method", *defenses, "PSNR (dB)"], rows, notes)
 
