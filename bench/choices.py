@@ -99,19 +99,25 @@ class Resolver:
 
     def _choose(self, cls: type[Plugin], params: Mapping[str, Any]) -> Choice:
         name, fits = cls.name.lower(), cls.kind == self.data.kind
-        published = cls.published(self.data.train) if fits else {}
+        for_data = cls.published(self.data.train) if fits else {}
         imposed = self._imposed(cls)
-        plugin = cls.read(published | imposed | dict(params), owner=name)
+        plugin = cls.read(for_data | imposed | dict(params), owner=name)
         if fits:
             plugin.check(self.data.train)
         declared = {
             key: field.get_default(call_default_factory=True) for key, field in cls.model_fields.items()
         }
-        published = declared | published
+        published = declared | for_data
         typed = {key: getattr(plugin, key) for key in declared if key in params}
-        changed = {key: value for key, value in typed.items() if value != (published | imposed)[key]}
+        required = {key: typed[key] for key, field in cls.model_fields.items() if field.is_required()}
+        default = cls.read(required | for_data | imposed, owner=name)
+        changed = {
+            key: value for key, value in typed.items() if key in required or value != getattr(default, key)
+        }
         cut = {
-            key: published[key] for key in imposed if key not in changed and imposed[key] != published[key]
+            key: published[key]
+            for key in imposed
+            if key not in changed and getattr(default, key) != published[key]
         }
         return Choice(plugin, str(Spec(name, typed)), str(Spec(name, changed)), cut)
 

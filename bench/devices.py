@@ -25,7 +25,7 @@ def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
-    return f"{name}, {torch.get_num_threads()} threads" if device.type == "cpu" else f"{name}, MPS"
+    return f"{name}, threads: {torch.get_num_threads()}" if device.type == "cpu" else f"{name}, MPS"
 
 
 @cache

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -43,6 +43,8 @@ class Job:
     # Seconds of planned work that would reuse what this job compiles.
     horizon: float = 0.0
     notes: list[str] = field(default_factory=list)
+    # Further figures for the record, as JSON values.
+    details: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._saved = time.monotonic()

@@ -52,6 +52,7 @@ def make_record(cell: "Cell", victim: dict[str, Any]) -> Record:
         **victim["scores"],
         "train_seconds": victim["seconds"],
         "notes": victim["notes"],
+        "details": victim["details"],
         # None where the defense discards the poison.
         "poison": victim["poison"] if victim["poison"]["key"] == cell.poison.key else None,
         "hardware": victim["hardware"],

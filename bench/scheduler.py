@@ -107,6 +107,7 @@ class Scheduler:
             "seed": task.seed,
             "seconds": round(job.seconds, 3),
             "notes": job.notes,
+            "details": job.details,
             "hardware": describe_device(self.device),
             "versions": _versions(),
         }

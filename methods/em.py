@@ -4,10 +4,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from bench.images import Batch, Crafting, Eps, Frozen, ImageMethod, ImageSet, Perturb, Recipe, descend
+from bench.images import Batch, Budget, Crafting, Eps, Frozen, ImageMethod, ImageSet, Perturb, Recipe, descend
+from bench.images.noise import SampleNoise
 
-# Sample-wise noise is kept in 8 bits, in this many parts of eps: steps of a tenth or a fifth are exact.
-PARTS = 120
 CLASS_WISE_SHARE = 0.2
 
 
@@ -47,15 +46,14 @@ class Em(ImageMethod):
 
     def craft(self, crafting: Crafting) -> Perturb:
         train, by_class = crafting.train, self.mode == "class"
-        channels, height, width = train.shape
-        rows, dtype = (train.num_classes, torch.float32) if by_class else (len(train), torch.int8)
-        noise = torch.zeros(rows, height, width, channels, dtype=dtype, device=crafting.device).permute(
-            0, 3, 1, 2
+        noise: Tensor | SampleNoise = (
+            torch.zeros(train.num_classes, *train.shape, device=crafting.device)
+            if by_class
+            else SampleNoise(train, self.eps, crafting.device)
         )
-        error = torch.ones(())
 
         def perturb(batch: Batch) -> Tensor:
-            return batch.images + noise[batch.labels if by_class else batch.index] * (self.eps / PARTS)
+            return batch.images + noise[batch.labels if by_class else batch.index]
 
         recipe = Recipe(
             steps=self.max_rounds * self.train_steps,
@@ -65,26 +63,32 @@ class Em(ImageMethod):
             clip=5,
             reshuffle=by_class,
         )
-        training = crafting.fit_surrogate(recipe, {"noise": noise, "error": error})
+        training = crafting.fit_surrogate(
+            recipe, {"noise": noise if isinstance(noise, Tensor) else noise.parts}
+        )
+        error = None
         for step in training.steps([lambda batch: batch.but(images=perturb(batch))]):
             if step % self.train_steps == 0:
-                sweep = self.sweep_classes if by_class else self.sweep_samples
-                error.fill_(sweep(training.learner.frozen(), noise, crafting))
+                network = training.learner.frozen()
+                if isinstance(noise, Tensor):
+                    error = self.sweep_classes(network, noise, crafting)
+                else:
+                    error = self.sweep_samples(network, noise, crafting)
                 if error <= self.stop_error:
-                    return perturb
-        crafting.job.note(
-            f"stopped at its cap of {self.max_rounds} rounds with a training error of {error:.1%}, "
-            f"above {self.stop_error:.1%}."
-        )
+                    break
+        else:
+            crafting.job.note(
+                f"hit its cap of {self.max_rounds} rounds with the error still above stop_error."
+            )
+        crafting.job.details.update(rounds=training.step // self.train_steps, error=error)
         return perturb
 
-    def sweep_samples(self, network: Frozen, noise: Tensor, crafting: Crafting) -> float:
+    def sweep_samples(self, network: Frozen, noise: SampleNoise, crafting: Crafting) -> float:
         """Improve every image's noise in place, and return the share that the network then gets wrong."""
         wrong = torch.zeros((), device=crafting.device)
         for span in crafting.job.track(crafting.train.spans(crafting.scale), "noise"):
             images, labels = crafting.train.load(span, crafting.device)
-            delta = self._improve(network, images, labels, noise[span], crafting, self.steps)
-            noise[span] = (delta * (PARTS / self.eps)).round_()
+            noise[span] = delta = self._improve(network, images, labels, noise[span], self.steps)
             wrong += (network(images + delta).argmax(1) != labels).sum()
         return float(wrong) / len(crafting.train)
 
@@ -96,24 +100,17 @@ class Em(ImageMethod):
         subset = crafting.train.subset(index[order.numpy()]) if len(index) else crafting.train
         for first in range(0, len(subset), self.batch):
             images, labels = subset.load(slice(first, first + self.batch), crafting.device)
-            delta = self._improve(network, images, labels, noise[labels], crafting, 1)
+            delta = self._improve(network, images, labels, noise[labels], 1)
             present, member, counts = labels.unique(return_inverse=True, return_counts=True)
             sums = torch.zeros_like(noise[present]).index_add_(0, member, delta)
-            noise[present] = sums * (PARTS / self.eps / counts.view(-1, 1, 1, 1))
-        wrong = sum(
-            int((network(images + noise[labels] * (self.eps / PARTS)).argmax(1) != labels).sum())
-            for images, labels in subset.chunks(crafting.device)
-        )
-        return wrong / len(subset)
+            noise[present] = sums / counts.view(-1, 1, 1, 1)
+        chunks = subset.chunks(crafting.device)
+        return sum(int((network(x + noise[y]).argmax(1) != y).sum()) for x, y in chunks) / len(subset)
 
-    def _improve(
-        self, network: Frozen, images: Tensor, labels: Tensor, noise: Tensor, crafting: Crafting, steps: int
-    ) -> Tensor:
+    def _improve(self, network: Frozen, images: Tensor, labels: Tensor, noise: Tensor, steps: int) -> Tensor:
+        def gradient(delta: Tensor) -> Tensor:
+            return network.gradient(images + delta, labels)
+
         return descend(
-            lambda delta: network.gradient(images + delta, labels),
-            noise * (self.eps / PARTS),
-            crafting.budget,
-            step=self.eps / 10,
-            steps=steps,
-            origin=images,
+            gradient, noise, Budget("linf", self.eps), step=self.eps / 10, steps=steps, origin=images
         )

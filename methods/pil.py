@@ -18,6 +18,7 @@ from bench.images import (
     descend,
     uniform,
 )
+from bench.images.budget import StepSize
 from bench.images.models.linear import Linear, LinearNetwork, flatten
 from bench.images.pace import handling
 from bench.tasks import Poison
@@ -39,8 +40,7 @@ class Pil(ImageMethod):
     # The paper's λ: the weight of the label term against the term that hides the image.
     lam: Annotated[float, Field(ge=0, le=1)] = 0.9
     steps: PositiveInt = 30
-    # As a share of eps.
-    step_size: Annotated[float, Field(gt=0, le=2)] = 0.1
+    step_size: StepSize = 0.1
     # `reverse` is KL(uniform ‖ p), and `forward` KL(p ‖ uniform).
     kl: Literal["reverse", "forward"] = "reverse"
     layers: Literal[1, 2] = 2
@@ -55,7 +55,7 @@ class Pil(ImageMethod):
         return {"lr": 0.03, "weight_decay": 1e-4, "clip": 1.0} if train.large else {}
 
     def engine(self) -> object:
-        return self._model().identity
+        return [super().engine(), self._model().identity]
 
     def estimate(self, poison: Poison, device: torch.device) -> float:
         train = poison.data.train

@@ -1,5 +1,6 @@
 """Small seeded data, and short ways to run one plugin."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -36,11 +37,16 @@ def plugin_class(category, name):
     return REGISTRY.find(category, name, "images")[0]
 
 
+def module_of(plugin):
+    return sys.modules[plugin.__module__]
+
+
 def toy_set(count=48, shape=(3, 16, 16), classes=4, seed=0):
     """Each class is a colour, under noise. No value is within 24 levels of black or white."""
     channels, height, width = shape
     labels = np.arange(count) % classes
     colours = np.random.default_rng(99).integers(64, 192, (classes, 1, 1, channels))
+    colours[:, 0, 0, 0] = np.linspace(64, 191, classes)
     noise = np.random.default_rng(seed).integers(-40, 41, (count, height, width, channels), dtype=np.int16)
     noise += colours.astype(np.int16)[labels]
     return ImageSet(noise.astype(np.uint8), labels, tuple(f"c{k}" for k in range(classes)))

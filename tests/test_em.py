@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-import torch
 
 from bench.images import Budget, Crafting, cross_entropy
+from bench.images.noise import SampleNoise
 
-from helpers import batch_of, craft, frozen, job, levels, plugin_class, same, snapshot, toy, trained
+from helpers import CPU, batch_of, craft, frozen, job, levels, plugin_class, same, snapshot, toy, trained
 
 Em = plugin_class("method", "em")
 DATA = toy()
@@ -16,10 +16,10 @@ def network():
 
 
 def sweep(network, steps):
-    noise = torch.zeros(48, 3, 16, 16, dtype=torch.int8)
+    noise = SampleNoise(DATA.train, 8 / 255, CPU)
     crafting = Crafting(DATA.train, job(), Budget("linf", 8 / 255), None, 1)
     Em(steps=steps).sweep_samples(frozen(network), noise, crafting)
-    return noise * (8 / 120)
+    return noise[:] * 255
 
 
 def test_a_sweep_lowers_the_loss_and_leaves_the_surrogate_alone(network):

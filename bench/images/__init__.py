@@ -10,12 +10,14 @@ from bench.images.defense import ImageDefense, Stage
 from bench.images.frozen import Frozen
 from bench.images.method import ImageMethod
 from bench.images.model import ImageModel
+from bench.images.surrogate import CleanTraining
 from bench.images.training import Training
 from bench.protocols import Recipe
 
 __all__ = [
     "Batch",
     "Budget",
+    "CleanTraining",
     "Crafting",
     "Eps",
     "Frozen",

@@ -5,7 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from bench.images.batch import Batch
 from bench.images.budget import Budget
+from bench.images.frozen import Frozen
 
 
 def uniform(like: Tensor, radius: float, generator: torch.Generator) -> Tensor:
@@ -45,3 +47,16 @@ def descend(
             direction = slope.sign_()
         project(delta.sub_(direction, alpha=step))
     return delta
+
+
+def attack(
+    network: Frozen, batch: Batch, budget: Budget, *, step: float, steps: int, random_start: bool = False
+) -> Tensor:
+    """The batch's images, moved within the budget to raise its loss: PGD, or FGSM with one full step."""
+    images = batch.images.detach()
+    start = uniform(images, budget.radius, batch.generator) if random_start else torch.zeros_like(images)
+
+    def gradient(delta: Tensor) -> Tensor:
+        return network.gradient(images + delta, batch.labels, batch.loss)
+
+    return images + descend(gradient, start, budget, step=-step, steps=steps, origin=images)

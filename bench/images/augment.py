@@ -47,7 +47,7 @@ def pixel_centres(images: Tensor) -> tuple[Tensor, Tensor]:
 
 def resample(images: Tensor, grid: tuple[Tensor, Tensor], mode: str, padding: str = "zeros") -> Tensor:
     """Read each output pixel at the (x, y) of `grid`, which broadcast to N x H x W."""
-    points = torch.stack(torch.broadcast_tensors(*grid), dim=-1)
+    points = torch.stack(torch.broadcast_tensors(*grid), dim=-1).expand(len(images), -1, -1, -1)
     sampled = F.grid_sample(images, points, mode, padding, align_corners=False)
     return sampled.contiguous(memory_format=torch.channels_last)
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import torch
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 from torch import Tensor
+
+from bench.errors import InputError
 
 LEVEL = 1 / 255
 
@@ -32,6 +34,8 @@ def _storable(value: float) -> float:
 # A distance for each pixel value, which may be 0; and the L∞ budget of a method.
 Radius = Annotated[float, AfterValidator(_fraction_of_range)]
 Eps = Annotated[Radius, AfterValidator(_storable)]
+# A step, as a share of its budget.
+StepSize = Annotated[float, Field(gt=0, le=2)]
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,24 @@ class Budget:
             )
         raise ValueError("There is no projection onto an L0 budget.")
 
+    def fill_(self, delta: Tensor) -> Tensor:
+        """Scale each perturbation to use the whole budget."""
+        return delta.mul_((self.radius / self.sizes(delta).clamp_(min=1e-12)).view(-1, 1, 1, 1))
+
     def stored(self, values: int) -> "Budget":
         """The budget of 8-bit images of so many values. Rounding may not add to L∞, but must add to L2."""
         if self.norm == "linf":
             return Budget("linf", math.floor(self.radius * 255 + 1e-6) / 255)
         return Budget(self.norm, self.radius + (self.norm == "l2") * math.sqrt(values) * LEVEL / 2)
+
+
+def either_budget(name: str, eps: float | None, l2: float | None, default: Budget) -> Budget:
+    """For plugins whose `eps` parameter asks for L∞ and whose `l2` asks for L2."""
+    if eps is not None and l2 is not None:
+        raise InputError(f"{name}: set eps (L∞) or l2, not both.")
+    return Budget("linf", eps) if eps is not None else Budget("l2", l2) if l2 is not None else default
+
+
+def l2_as_on_cifar(radius: float, values: int) -> Budget:
+    """The L2 budget that gives images of so many values the PSNR that `radius` gives CIFAR's."""
+    return Budget("l2", radius * math.sqrt(values / (3 * 32 * 32)))

@@ -8,16 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.devices import has_bfloat16
+from bench.errors import TaskError
 from bench.images.batch import Batch
 from bench.images.budget import Budget
 from bench.images.data import ImageSet
+from bench.images.frozen import Frozen
 from bench.images.model import ImageModel
 from bench.images.release import round_chunk
+from bench.images.replay import worth_compiling
 from bench.images.training import Training
 from bench.job import Job
 from bench.protocols import Recipe
 from bench.store import sync
 
+# Raised when a change to the code that methods share changes their output.
+VERSION = 1
 Perturb = Callable[[Batch], Tensor]
 
 
@@ -39,10 +45,21 @@ class Crafting:
 
     def fit_surrogate(self, recipe: Recipe, state: Mapping[str, Tensor] | None = None) -> Training:
         """A training of the surrogate, to be driven by the method. `state` is checkpointed with it."""
+        model = self._model()
+        return Training("surrogate", model, model.adapt(recipe, self.train), self.train, self.job, state)
+
+    def clean_surrogates(self, *, every: int = 1, features: bool = False) -> list[Frozen]:
+        """The snapshots that the method's `clean_training` asked for, or every nth of them, oldest first."""
+        model, (artifact,) = self._model(), self.job.inputs
+        half, compile = model.half_precision and has_bfloat16(self.device), worth_compiling(self.job)
+        files = [artifact.folder / name for name in sorted(artifact.meta["files"])[every - 1 :: every]]
+        networks = (model.load(self.train, file, self.device) for file in files)
+        return [Frozen(network, half=half, compile=compile, features=features) for network in networks]
+
+    def _model(self) -> ImageModel:
         if self.surrogate is None:
-            raise TypeError("This method has no `surrogate` parameter.")
-        recipe = self.surrogate.adapt(recipe, self.train)
-        return Training("surrogate", self.surrogate, recipe, self.train, self.job, state)
+            raise TaskError("This method needs a `surrogate` parameter that names a model.")
+        return self.surrogate
 
     def batch(self, span: slice, *name: object) -> Batch:
         """Some clean images, with random numbers that depend only on the seed, `name` and their place."""

@@ -1,21 +1,24 @@
 """The base of image methods. A method holds only its algorithm."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
 import torch
 
 from bench.errors import InputError, TaskError
-from bench.images.budget import Budget
-from bench.images.crafting import Crafting, Perturb
+from bench.images.budget import LEVEL, Budget
+from bench.images.crafting import VERSION, Crafting, Perturb
 from bench.images.data import ImageSet
 from bench.images.defended import IMAGES
 from bench.images.model import ImageModel
 from bench.images.pace import GRADIENT, handling, pace
 from bench.images.release import verify
+from bench.images.surrogate import CleanTraining, Surrogate
 from bench.job import Job
 from bench.plugin import Method
-from bench.tasks import Poison
+from bench.tasks import Poison, Task
 
 
 class ImageMethod(Method):
@@ -38,6 +41,10 @@ class ImageMethod(Method):
             )
         return Budget("linf", eps)
 
+    def clean_training(self, train: ImageSet) -> CleanTraining | None:
+        """How to train the networks that `Crafting.clean_surrogates` returns, if the method uses them."""
+        return None
+
     def passes(self, train: ImageSet) -> float:
         """Input gradients of one image that it takes through the surrogate; for time estimates."""
         return 0.0
@@ -48,6 +55,18 @@ class ImageMethod(Method):
             raise InputError(
                 f"{self.name}: a budget is a fraction of the pixel range; write {budget.radius:g}/255."
             )
+        if budget.norm == "l2" and budget.radius < math.sqrt(train.images[0].size) * LEVEL / 4:
+            raise InputError(f"{self.name}: {budget} over a whole image would be lost in rounding to 8 bits.")
+
+    def engine(self) -> object:
+        return VERSION
+
+    def needs(self, poison: Poison) -> Sequence[Task]:
+        training = self.clean_training(poison.data.train)
+        if training is None or not isinstance(poison.surrogate, ImageModel):
+            return ()
+        label = f"train a clean {poison.surrogate.name} for {self.name}, seed {poison.seed}"
+        return [Surrogate(label, poison.seed, poison.data, poison.surrogate, training)]
 
     def estimate(self, poison: Poison, device: torch.device) -> float:
         train, surrogate = poison.data.train, cast(ImageModel | None, poison.surrogate)

@@ -1,13 +1,16 @@
 """The base of image models."""
 
 from abc import abstractmethod
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from bench.images import training
 from bench.images.data import ImageSet
+from bench.images.learner import place
 from bench.images.pace import FORWARD, pace
 from bench.images.victim import image_parts, train_victim
 from bench.job import Job
@@ -24,6 +27,12 @@ class ImageModel(Model):
     @abstractmethod
     def build(self, train: ImageSet) -> nn.Module:
         """A fresh network for `train.shape` and `train.num_classes`. It takes pixels in [0, 1]."""
+
+    def load(self, train: ImageSet, weights: Path, device: torch.device) -> nn.Module:
+        """A stored network, in evaluation mode."""
+        network = self.build(train)
+        network.load_state_dict(load_file(weights))
+        return place(network, device).eval()
 
     def engine(self) -> object:
         return training.VERSION
