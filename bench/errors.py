@@ -17,7 +17,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     names = sorted(set(known))
     if near := get_close_matches(name, names, n=1):
         return InputError(f"Unknown {what} {name!r}. Did you mean {near[0]!r}?")
-    return InputError(f"Unknown {what} {name!r}. Known: {', '.join(names) or 'none'}.")
+    return InputError(
+        f"Unknown {what} {name!r}. Known: {', '.join(names[:40]) or 'none'}{', ...' * (len(names) > 40)}."
+    )
 
 
 def one_line(error: BaseException) -> str:

@@ -45,6 +45,8 @@ class Plugin(Settings):
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     groups: ClassVar[tuple[str, ...]] = ()
+    # What a reader must know to compare it with others; shown under every table that has it.
+    remark: ClassVar[str] = ""
     # A built-in plugin raises its version when its output changes; an outside one is keyed by its code.
     version: ClassVar[int] = 1
     code: ClassVar[str | None] = None

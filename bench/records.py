@@ -20,6 +20,7 @@ _REQUIRED = {"dataset", "protocol", *AXES, "seed", "accuracy", "revisions", "par
 def describe_cell(cell: "Cell") -> Record:
     """The part of a record that is known before training."""
     method, model = cell.method.plugin, cell.model.plugin
+    plugins = [method, *cell.victim.defenses, model]
     return {
         **cell.names(),
         "method": cell.method.label,
@@ -27,7 +28,7 @@ def describe_cell(cell: "Cell") -> Record:
         "model": cell.model.label,
         "control": method.control,
         "cut_down": dict(cell.method.cut),
-        "caveat": cell.data.caveat,
+        "remarks": list(filter(None, [cell.data.caveat, *(plugin.remark for plugin in plugins)])),
         "parameters": {
             "method": method.model_dump(mode="json"),
             "defense": [{layer.name: layer.model_dump(mode="json")} for layer in cell.victim.defenses],

@@ -23,6 +23,7 @@ class Cuda(ImageMethod):
     """
 
     name = "cuda"
+    remark = "cuda has no budget: its change is plain to see."
     size: Annotated[int, Field(ge=3, le=31), AfterValidator(_odd)] = 3
     # The upper end of the filter's random entries; one entry is then set to 1.
     blur: Annotated[float, Field(gt=0, le=1)] = 0.3

@@ -9,6 +9,7 @@ class CudaStar(Cuda):
     """CUDA with its change clipped to an L∞ budget, as the PIL paper compares it."""
 
     name = "cuda-star"
+    remark = ""
     aliases = ("cuda*",)
     eps: Eps = 8 / 255
 

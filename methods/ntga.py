@@ -13,7 +13,7 @@ from bench.images.noise import SampleNoise
 from bench.images.pace import handling
 from bench.tasks import Poison
 
-from . import ntk
+from . import _ntk as ntk
 
 RIDGE = 1e-4
 # Values in one map of pairs; some dozens of maps are alive in a backward pass.

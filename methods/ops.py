@@ -17,6 +17,7 @@ class Ops(ImageMethod):
     """
 
     name = "ops"
+    remark = "ops changes few pixels, but by any amount."
     seeded = False
     pixels: PositiveInt = 1
 

@@ -19,7 +19,7 @@ from bench.images import (
     uniform,
 )
 from bench.images.budget import StepSize
-from bench.images.models.linear import Linear, LinearNetwork, flatten
+from bench.images.models.linear import Linear, LinearNetwork, flatten, unflatten
 from bench.images.pace import handling
 from bench.tasks import Poison
 
@@ -75,7 +75,6 @@ class Pil(ImageMethod):
 
     def gradient(self, weights: Tensor, images: Tensor, labels: Tensor) -> Callable[[Tensor], Tensor]:
         """The gradient in d of λ·CE(W·d, y) + (1 − λ)·KL(W·(x − d)), the paper's equation 5."""
-        count, channels, height, width = images.shape
         clean_logits, one_hot = flatten(images) @ weights.T, F.one_hot(labels, len(weights))
 
         def at(delta: Tensor) -> Tensor:
@@ -89,8 +88,7 @@ class Pil(ImageMethod):
                 hiding_term = p - 1 / len(weights)
             else:
                 hiding_term = p * (log_p - (p * log_p).sum(1, keepdim=True))
-            rows = (self.lam * label_term - (1 - self.lam) * hiding_term) @ weights
-            return rows.view(count, height, width, channels).permute(0, 3, 1, 2)
+            return unflatten((self.lam * label_term - (1 - self.lam) * hiding_term) @ weights, images)
 
         return at
 

@@ -101,7 +101,13 @@ def job(seed=0, folder=None, device=CPU):
 
 def batch_of(images, seed=0, device=CPU):
     pixels, labels = images.load(slice(None), device)
-    return Batch(pixels, labels, torch.arange(len(images)), torch.Generator(device).manual_seed(seed))
+    return Batch(
+        pixels,
+        labels,
+        images.num_classes,
+        torch.arange(len(images)),
+        torch.Generator(device).manual_seed(seed),
+    )
 
 
 def trained(images, epochs=8):

@@ -1,10 +1,12 @@
 """TAP, SEP and HYPO: the methods that attack a surrogate trained on the clean set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from bench.images import Budget, Crafting, Frozen, augment, crop_flip, cross_entropy, descend
+from bench.images import Budget, Crafting, Frozen, ImageData, augment, crop_flip, cross_entropy, descend
 from bench.images.models.small_cnn import SmallCnn
 
 from helpers import CPU, batch_of, craft, frozen, levels, module_of, plugin_class, scratch, toy, trained
@@ -26,15 +28,17 @@ def test_tap_targets_are_a_permutation_with_no_fixed_point(classes):
 
 
 def test_tap_fools_its_surrogate_which_is_trained_once(out):
-    settings = "eps=100/255,epochs=30,steps=40,restarts=1"
-    targeted = batch_of(craft(f"tap[{settings}]", DATA, out=out)[0])
+    # The classes' colours are brought within the budget of each other.
+    faint = ImageData("faint", replace(DATA.train, images=DATA.train.images // 4 + 96), DATA.test)
+    settings = "eps=40/255,epochs=40,steps=30,restarts=1"
+    targeted = batch_of(craft(f"tap[{settings}]", faint, out=out)[0])
     network = surrogate_in(out)
-    untargeted, meta = craft(f"tap[{settings},targeted=false]", DATA, out=out)
+    untargeted, meta = craft(f"tap[{settings},targeted=false]", faint, out=out)
 
     def share(batch, shift):
         return (network(batch.images).argmax(1) == (batch.labels + shift) % 4).float().mean()
 
-    assert share(batch_of(DATA.train), 0) > 0.9
+    assert share(batch_of(faint.train), 0) > 0.9
     assert share(targeted, 1) > 0.6 and share(batch_of(untargeted), 0) < 0.1
     assert len(list(out.glob("surrogates/*"))) == 1 and meta["surrogate_seconds"] > 0
 

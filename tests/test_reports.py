@@ -13,7 +13,7 @@ def record(method, defense, seed, accuracy, *, dataset="a" * 24, **more):
         "accuracy": accuracy,
         "cut_down": {},
         "parameters": {"method": {}},
-        "caveat": "",
+        "remarks": [],
         "revisions": {"dataset": dataset, "protocol": "p"},
     } | more
 

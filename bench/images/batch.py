@@ -22,6 +22,7 @@ class Batch:
     images: Tensor
     # Class numbers, or rows of probabilities once a defense has mixed images.
     labels: Tensor
+    num_classes: int
     # Each image's position in its set.
     index: Tensor
     generator: torch.Generator
@@ -30,6 +31,14 @@ class Batch:
 
     def but(self, **changes: Any) -> "Batch":
         return replace(self, **changes)
+
+    def soft_labels(self) -> Tensor:
+        """A row of probabilities an image."""
+        return F.one_hot(self.labels, self.num_classes).float() if self.labels.ndim == 1 else self.labels
+
+    def between(self, low: float, high: float) -> Tensor:
+        """One uniform draw an image, shaped N x 1 x 1 x 1."""
+        return low + (high - low) * self.rand(1, 1, 1)
 
     def rand(self, *shape: int) -> Tensor:
         """Uniform in [0, 1), of this shape for each image."""

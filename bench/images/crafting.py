@@ -65,7 +65,7 @@ class Crafting:
         """Some clean images, with random numbers that depend only on the seed, `name` and their place."""
         images, labels = self.train.load(span, self.device)
         index = torch.arange(span.start, span.stop, device=self.device)
-        return Batch(images, labels, index, self.job.reseed(*name, span.start))
+        return Batch(images, labels, self.train.num_classes, index, self.job.reseed(*name, span.start))
 
     def sweep(self, perturb: Perturb, path: Path, name: str = "perturb") -> ImageSet:
         """Perturb every image, chunk by chunk, into an .npy file. After a kill it goes on where it was."""

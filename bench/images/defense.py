@@ -1,5 +1,6 @@
 """The base of image defenses: where each may hook into the one training loop."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
@@ -53,10 +54,15 @@ class ImageDefense(Defense):
     def augment(self, batch: Batch) -> Batch:
         return batch
 
-    def hook(self, training: Training) -> Hook:
-        """What each batch passes through. Override it where that needs the network or the whole set."""
-        return self.augment
+    def hooks(self, training: Training) -> dict[int, Hook]:
+        """What batches pass through, by stage. Override it where that needs the network or the whole set."""
+        return {self.stage: self.augment}
 
     def extra_passes(self) -> float:
         """Work that it adds for each image, in training passes; for time estimates."""
         return 0.0
+
+
+def ordered_hooks(defenses: Sequence[ImageDefense], training: Training) -> list[Hook]:
+    staged = [pair for defense in defenses for pair in defense.hooks(training).items()]
+    return [hook for _, hook in sorted(staged, key=lambda pair: pair[0])]

@@ -34,7 +34,7 @@ class Frozen:
             head = [name for name, module in source.named_modules() if isinstance(module, nn.Linear)][-1]
             self._network.set_submodule(head, nn.Identity())
         for module in self._network.modules():
-            if half and isinstance(module, nn.Conv2d | nn.Linear):
+            if half and type(module) in (nn.Conv2d, nn.Linear):
                 module.bfloat16()
         self._gradients: dict[Loss, Replay] = {}
         self._refresh = Replay(self._copy_weights, self.device)

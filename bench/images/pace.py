@@ -41,7 +41,7 @@ def _measure(model: ImageModel, train: ImageSet, device: torch.device) -> float:
     )
     size = max(2, train.spans(1 if device.type == "cpu" else 8)[0].stop // 2)
     images, labels = train.load(slice(size), device)
-    batch = Batch(images, labels, labels, torch.Generator(device))
+    batch = Batch(images, labels, train.num_classes, labels, torch.Generator(device))
     times: list[float] = []
     while len(times) < 2 or (sum(times[1:]) < 0.3 and len(times) < 12):
         start = time.perf_counter()

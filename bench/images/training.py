@@ -102,7 +102,7 @@ class Training:
         if stored.device != device:
             # The copy is asynchronous, so the next batch is gathered while this one trains.
             stored, index = (part.pin_memory().to(device, non_blocking=True) for part in (stored, index))
-        return Batch(to_float(stored), self._labels[index], index, generator)
+        return Batch(to_float(stored), self._labels[index], self.train.num_classes, index, generator)
 
 
 def _resident(train: ImageSet, device: torch.device) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from bench.errors import TaskError
 from bench.images.data import ImageData, ImageSet
 from bench.images.defended import defended_set, select
-from bench.images.defense import ImageDefense
+from bench.images.defense import ImageDefense, ordered_hooks
 from bench.images.training import Training
 from bench.job import Job, save_tensors
 from bench.tasks import Victim
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from bench.images.model import ImageModel
 
 WEIGHTS = "weights.safetensors"
+# A poisoned victim often peaks inside its first epoch, so a holdout is scored more often than that.
+HOLDOUT_CHECKS_AN_EPOCH = 10
 
 
 def image_parts(victim: Victim) -> tuple[ImageData, tuple[ImageDefense, ...]]:
@@ -51,15 +53,28 @@ def train_victim(model: ImageModel, victim: Victim, job: Job) -> dict[str, Any]:
 
     per_epoch = math.ceil(len(train) / victim.recipe.batch)
     curve = torch.zeros(math.ceil(victim.recipe.total_steps(per_epoch) / per_epoch), dtype=torch.float64)
-    training = Training("victim", model, victim.recipe, train, job, {"curve": curve})
-    for epoch in training.epochs([defense.hook(training) for defense in defenses]):
-        if epoch < len(curve):
-            curve[epoch - 1] = 100 * hits(training.learner.frozen(), data.test, job.device).mean()
+    holdout = data.train.subset(selection.holdout) if selection and len(selection.holdout) else None
+    best = torch.tensor([-1.0, 0.0], dtype=torch.float64)
+    training = Training("victim", model, victim.recipe, train, job, {"curve": curve, "best": best})
+    for step in training.steps(ordered_hooks(defenses, training)):
+        if step % per_epoch == 0 and step < training.total:
+            curve[step // per_epoch - 1] = 100 * hits(training.learner.frozen(), data.test, job.device).mean()
+        if holdout and (training.total - step) % math.ceil(per_epoch / HOLDOUT_CHECKS_AN_EPOCH) == 0:
+            score = 100 * hits(training.learner.frozen(), holdout, job.device).mean()
+            if score >= best[0]:
+                best[0], best[1] = score, step / per_epoch
+                save_tensors(job.folder / WEIGHTS, training.network.state_dict())
 
     # The headline comes from the plain float32 network, so anyone can check it from the stored weights.
     correct = hits(training.network.eval(), data.test, job.device)
     curve[-1] = 100 * correct.mean()
-    save_tensors(job.folder / WEIGHTS, training.network.state_dict())
+    if holdout:
+        correct = hits(model.load(train, job.folder / WEIGHTS, job.device), data.test, job.device)
+        job.details.update(
+            holdout_accuracy=round(float(best[0]), 3), stopped_at_epoch=round(float(best[1]), 3)
+        )
+    else:
+        save_tensors(job.folder / WEIGHTS, training.network.state_dict())
     return _scores(correct, data.test, curve.numpy())
 
 

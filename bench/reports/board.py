@@ -67,7 +67,7 @@ def _board(records: list[Record]) -> Table:
     lead = f"Clean test accuracy (%) after the last epoch; {summary}. Closer to chance is better protection."
     dataset = f"{first['dataset']} ({first['revisions']['dataset'][:8]})"
     title = f"{dataset}, protocol {first['protocol']}, {first['model']}"
-    notes = list(dict.fromkeys(filter(None, [lead, first["caveat"], *notes])))
+    notes = list(dict.fromkeys([lead, *(remark for r in records for remark in r["remarks"]), *notes]))
     return Table(title, ["method", *defenses, "PSNR (dB)"], rows, notes)
 
 

@@ -1,8 +1,12 @@
-"""Fits torchvision's ImageNet networks to other images."""
+"""Fits networks that were designed for ImageNet to other images."""
 
-from torch import nn
+from collections.abc import Sequence
 
-from bench.images import ImageSet
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bench.images import ImageSet, Recipe
 
 
 def fit_stem(network: nn.Module, stem: str, train: ImageSet, *, pool: str | None = None) -> nn.Module:
@@ -22,3 +26,29 @@ def fit_stem(network: nn.Module, stem: str, train: ImageSet, *, pool: str | None
         if isinstance(module, nn.Conv2d | nn.Linear):
             module.reset_parameters()
     return network
+
+
+def for_transformers(recipe: Recipe, train: ImageSet, lr: float) -> Recipe:
+    """AdamW, warmed up over a tenth of the training. Under the usual SGD they barely learn."""
+    epochs = recipe.steps * recipe.batch / len(train) if recipe.steps else recipe.epochs
+    return recipe.but(
+        optimizer="adamw", lr=lr, momentum=0.9, weight_decay=0.05, warmup_epochs=epochs / 10, clip=1
+    )
+
+
+class Prepare(nn.Module):
+    """Resizes and normalises inside the model, so that attacks and budgets stay in units of pixels."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], size: tuple[int, int] | None) -> None:
+        super().__init__()
+        self.size = size
+        self.register_buffer("mean", torch.tensor(mean).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(1, -1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.size:
+            images = F.interpolate(images, self.size, mode="bilinear")
+        return (images - self.mean) / self.std

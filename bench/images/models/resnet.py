@@ -14,3 +14,15 @@ class ResNet18(ImageModel):
         from torchvision.models import resnet18
 
         return fit_stem(resnet18(num_classes=train.num_classes), "conv1", train, pool="maxpool")
+
+
+class ResNet50(ImageModel):
+    """ResNet-50 (He et al. 2016)."""
+
+    name = "resnet50"
+    aliases = ("resnet-50",)
+
+    def build(self, train: ImageSet) -> nn.Module:
+        from torchvision.models import resnet50
+
+        return fit_stem(resnet50(num_classes=train.num_classes), "conv1", train, pool="maxpool")
