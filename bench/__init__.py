@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bench.errors import InputError
+from bench.errors import InputError, TaskError
 
 if TYPE_CHECKING:
-    from bench.api import list_plugins, run
+    from bench.api import analyze, list_plugins, run
 
-__all__ = ["InputError", "list_plugins", "run"]
+__all__ = ["InputError", "TaskError", "analyze", "list_plugins", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,16 +1,18 @@
 """The Python API: the same things as the command line, returned as DataFrames."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from bench.analyzer import Analyzer
 from bench.catalog import catalog
-from bench.errors import unknown
+from bench.choices import Selection
+from bench.errors import TaskError
 from bench.progress import Reporter
-from bench.runner import Options, Run
+from bench.request import Options
+from bench.runner import Run
 
 
 def run(*, dry_run: bool = False, quiet: bool = False, **options: Any) -> pd.DataFrame:
@@ -33,10 +35,7 @@ def run(*, dry_run: bool = False, quiet: bool = False, **options: Any) -> pd.Dat
 
     A failed cell has a NaN `accuracy` and its reason in `error`. Bad input raises `InputError`.
     """
-    known = [field.name for field in fields(Options)]
-    for name in options.keys() - known:
-        raise unknown("option", name, known)
-    planned = Run(Options(**options), Reporter(quiet=quiet))
+    planned = Run(Options.read(options), Reporter(quiet=quiet))
     planned.announce()
     if dry_run:
         rows = planned.planned()
@@ -46,6 +45,22 @@ def run(*, dry_run: bool = False, quiet: bool = False, **options: Any) -> pd.Dat
     return pd.DataFrame(rows).astype({"accuracy": float})
 
 
-def list_plugins(what: str | None = None, *, plugins: Iterable[str | Path] = ()) -> pd.DataFrame:
-    """The methods, defenses, models, datasets or protocols that there are; by default all of them."""
-    return pd.DataFrame(catalog(what, [plugins] if isinstance(plugins, str | Path) else plugins))
+def analyze(analyses: Selection, *, dry_run: bool = False, quiet: bool = False, **options: Any) -> pd.DataFrame:
+    """Run analyses, write their tables and figures into the workspace, and return the tables' rows.
+
+    It takes the options of `run`. A dry run returns the tasks that are left. If one fails, the rest are
+    finished and then `TaskError` is raised.
+    """
+    planned = Analyzer(analyses, Options.read(options), Reporter(quiet=quiet))
+    planned.announce()
+    if dry_run:
+        return pd.DataFrame(planned.planned(), columns=["task", "estimated_seconds"])
+    rows = [row for findings in planned.execute() for row in findings.rows]
+    for error in planned.scheduler.errors.values():
+        raise TaskError(f"Failed to {error}")
+    return pd.DataFrame(rows)
+
+
+def list_plugins(what: str | None = None, *, plugins: str | Path | Iterable[str | Path] = ()) -> pd.DataFrame:
+    """The methods, defenses, models, datasets, analyses or protocols that there are; by default all."""
+    return pd.DataFrame(catalog(what, plugins))

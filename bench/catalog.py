@@ -16,11 +16,12 @@ CATEGORIES = {
     "defenses": "defense",
     "models": "model",
     "datasets": "dataset",
+    "analyses": "analysis",
     "protocols": "protocol",
 }
 
 
-def catalog(what: str | None = None, plugins: Iterable[str | Path] = ()) -> list[dict[str, Any]]:
+def catalog(what: str | None = None, plugins: str | Path | Iterable[str | Path] = ()) -> list[dict[str, Any]]:
     wanted = [one for many, one in CATEGORIES.items() if what is None or what.lower() in (one, many)]
     if not wanted:
         raise unknown("category", str(what), CATEGORIES)

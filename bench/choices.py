@@ -50,9 +50,7 @@ def read_selection(registry: Registry, category: str, selection: Selection) -> l
 def load_dataset(registry: Registry, dataset: Named | Path) -> Data:
     """Load a dataset given by name or by path. A name wins over a folder of the same name."""
     sources = [cls for cls in registry.of("dataset") if issubclass(cls, Dataset)]
-    if isinstance(dataset, str) and dataset.partition("[")[0].strip().lower() not in {
-        s.name for s in sources
-    }:
+    if isinstance(dataset, str) and dataset.partition("[")[0].strip().lower() not in {s.name for s in sources}:
         path = Path(dataset).expanduser()
         dataset = path if dataset and (path.suffix or "/" in dataset or path.exists()) else dataset
     if isinstance(dataset, Path):
@@ -80,9 +78,7 @@ class Resolver:
 
     def resolve(self, category: str, spec: Spec) -> list[Choice]:
         """One choice, or one for each member where `spec` names a group."""
-        return [
-            self._choose(cls, spec.params) for cls in self.registry.find(category, spec.name, self.data.kind)
-        ]
+        return [self._choose(cls, spec.params) for cls in self.registry.find(category, spec.name, self.data.kind)]
 
     def one(self, category: str, text: str) -> Choice:
         stacks = read_selection(self.registry, category, text)
@@ -104,21 +100,13 @@ class Resolver:
         plugin = cls.read(for_data | imposed | dict(params), owner=name)
         if fits:
             plugin.check(self.data.train)
-        declared = {
-            key: field.get_default(call_default_factory=True) for key, field in cls.model_fields.items()
-        }
+        declared = {key: field.get_default(call_default_factory=True) for key, field in cls.model_fields.items()}
         published = declared | for_data
         typed = {key: getattr(plugin, key) for key in declared if key in params}
         required = {key: typed[key] for key, field in cls.model_fields.items() if field.is_required()}
         default = cls.read(required | for_data | imposed, owner=name)
-        changed = {
-            key: value for key, value in typed.items() if key in required or value != getattr(default, key)
-        }
-        cut = {
-            key: published[key]
-            for key in imposed
-            if key not in changed and getattr(default, key) != published[key]
-        }
+        changed = {key: value for key, value in typed.items() if key in required or value != getattr(default, key)}
+        cut = {key: published[key] for key in imposed if key not in changed and getattr(default, key) != published[key]}
         return Choice(plugin, str(Spec(name, typed)), str(Spec(name, changed)), cut)
 
     def _imposed(self, cls: type[Plugin]) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Grid:
         self.resolver, self.controls = resolver, controls
         self.data, self.protocol = resolver.data, resolver.protocol
         self.skipped: dict[str, None] = {}
-        self._clean = resolver.one("method", "clean")
+        self.clean = resolver.one("method", "clean")
         self._base = resolver.one("defense", self.protocol.augmentation)
         self._poisons: dict[tuple[str, int], Poison] = {}
         if not self._base.plugin.base:
@@ -72,7 +72,7 @@ class Grid:
         seeds: Sequence[int],
     ) -> list[Cell]:
         """Cells that share a poison are adjacent, and each seed is whole before the next starts."""
-        rows = _unique([self._clean] * self.controls + self.choose("method", methods))
+        rows = _unique([self.clean] * self.controls + self.choose("method", methods))
         columns = self.columns(defenses)
         victims = _unique(self.choose("model", models)) if models else [self.default_model()]
         check_size(len(rows) * len(columns) * len(victims) * len(seeds))
@@ -98,9 +98,7 @@ class Grid:
     def column(self, layers: Sequence[Choice]) -> Column:
         bases = [layer for layer in layers if layer.plugin.base] or [self._base]
         if len(bases) > 1:
-            raise InputError(
-                f"{bases[0].label} and {bases[1].label} each set the base augmentation; keep one."
-            )
+            raise InputError(f"{bases[0].label} and {bases[1].label} each set the base augmentation; keep one.")
         stack = [*bases, *(layer for layer in layers if not layer.plugin.base)]
         stack.sort(key=lambda layer: layer.plugin.stage)
         shown = [layer for layer in stack if layer.label != self._base.label] or stack
@@ -108,7 +106,7 @@ class Grid:
 
     def cell(self, method: Choice, column: Column, model: Choice, seed: int) -> Cell:
         defenses = tuple(layer.plugin for layer in column.layers)
-        source = self._clean if any(defense.ignores_poison() for defense in defenses) else method
+        source = self.clean if any(defense.ignores_poison() for defense in defenses) else method
         label = f"train {model.typed} on {source.typed} with {column.typed}, seed {seed}"
         recipe = model.plugin.adapt(self.protocol.recipe, self.data.train)
         victim = Victim(label, seed, self.poison(source, seed), defenses, model.plugin, recipe)

@@ -1,5 +1,6 @@
 """What a running task is given: a device, random streams, a folder, checkpoints and progress."""
 
+import copy
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from bench.keys import derive_seed
+from bench.meter import Meter
 from bench.progress import Reporter
 from bench.store import SCRATCH, Artifact, replacing
 
@@ -24,9 +26,7 @@ CHECKPOINT_EVERY = 60.0
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     # Copied, because safetensors refuses tied weights and any layout but the plain one.
-    plain = {
-        k: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for k, t in tensors.items()
-    }
+    plain = {k: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for k, t in tensors.items()}
     with replacing(path) as temporary:
         save_file(plain, temporary)
 
@@ -48,12 +48,13 @@ class Job:
 
     def __post_init__(self) -> None:
         self._saved = time.monotonic()
-        self._started = self._saved - float(self.restore("clock").get("seconds", 0))
+        self.meter = Meter({name: value.item() for name, value in self.restore("meter").items()})
 
-    @property
-    def seconds(self) -> float:
-        """Time spent so far, including that behind the checkpoint from which this job resumed."""
-        return time.monotonic() - self._started
+    def as_stream(self, stream: str) -> "Job":
+        """This job, drawing the random numbers of another kind of task, to retrace what that task did."""
+        other = copy.copy(self)
+        other.stream = stream
+        return other
 
     def generator(self, *name: object, device: torch.device | str | None = None) -> torch.Generator:
         """A fresh generator that depends only on the seed and `name`; on the job's device by default."""
@@ -99,7 +100,8 @@ class Job:
 
     def checkpoint(self, name: str, state: Mapping[str, Tensor]) -> None:
         save_tensors(self.scratch(f"{name}.safetensors"), state)
-        save_tensors(self.scratch("clock.safetensors"), {"seconds": torch.tensor(self.seconds)})
+        reading = {name: torch.tensor(value, dtype=torch.float64) for name, value in self.meter.read().items()}
+        save_tensors(self.scratch("meter.safetensors"), reading)
         self._saved = time.monotonic()
 
     def restore(self, name: str) -> dict[str, Tensor]:

@@ -64,9 +64,12 @@ def make_record(cell: "Cell", victim: dict[str, Any]) -> Record:
 def record_path(workspace: Workspace, cell: "Cell") -> Path:
     """The key identifies the file; the names before it are for people."""
     names = f"{cell.method.label}_{cell.defense.label}_{cell.model.label}"
-    return (
-        workspace.root / "records" / f"{re.sub(r'[^a-z0-9_.]+', '-', names)[:80]}_{cell.seed}_{cell.key}.json"
-    )
+    return workspace.root / "records" / f"{slug(names)}_{cell.seed}_{cell.key}.json"
+
+
+def slug(text: str) -> str:
+    """Text as part of a file name, on any system."""
+    return re.sub(r"[^a-z0-9_.]+", "-", text.lower())[:80]
 
 
 def write_record(path: Path, record: Record) -> Record:

@@ -17,11 +17,12 @@ from bench.revision import local_sources
 from bench.specs import NAME
 
 ENTRY_POINTS = "unlearnable_bench.plugins"
-PACKAGES = ("bench.methods", "bench.defenses", "bench.images.models", "bench.images.datasets")
+PACKAGES = ("bench.methods", "bench.defenses", "bench.analysis", "bench.images.models", "bench.images.datasets")
 
 
 class Registry:
-    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+    def __init__(self, files: str | Path | Iterable[str | Path] = ()) -> None:
+        files = [files] if isinstance(files, str | Path) else files
         self._plugins: list[type[Plugin]] = []
         for package in PACKAGES:
             for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
@@ -41,13 +42,9 @@ class Registry:
             return
         name = vars(plugin).get("name")
         if not isinstance(name, str) or not NAME.fullmatch(name.lower()) or name.lower() == "all":
-            raise InputError(
-                f"{plugin.__name__} needs a `name` of letters, digits and hyphens, not {name!r}."
-            )
+            raise InputError(f"{plugin.__name__} needs a `name` of letters, digits and hyphens, not {name!r}.")
         if inspect.isabstract(plugin):
-            raise InputError(
-                f"{plugin.__name__} must define {', '.join(sorted(plugin.__abstractmethods__))}."
-            )
+            raise InputError(f"{plugin.__name__} must define {', '.join(sorted(plugin.__abstractmethods__))}.")
         for other in self.of(plugin.category):
             if other.kind == plugin.kind and (taken := _names(other) & _names(plugin)):
                 raise InputError(
@@ -64,9 +61,7 @@ class Registry:
         plugins = self.of(category)
         if named := [plugin for plugin in plugins if name in _names(plugin)]:
             return [min(named, key=lambda plugin: plugin.kind != kind)]
-        if members := [
-            plugin for plugin in plugins if kind in (plugin.kind, None) and name in _groups(plugin)
-        ]:
+        if members := [plugin for plugin in plugins if kind in (plugin.kind, None) and name in _groups(plugin)]:
             return members
         raise unknown(category, name, (known for p in plugins for known in (*_names(p), *_groups(p))))
 

@@ -14,9 +14,7 @@ def code_digest(cls: type) -> str:
     module = sys.modules.get(cls.__module__)
     file = Path(getattr(module, "__file__", None) or "").resolve()
     if not file.is_file():
-        raise InputError(
-            f"Define {cls.__name__} in a .py file: results are keyed by its code, which has no file here."
-        )
+        raise InputError(f"Define {cls.__name__} in a .py file: results are keyed by its code, which has no file here.")
     depth = cls.__module__.count(".") + (file.name == "__init__.py")
     return digest(sorted(local_sources(file, file.parents[depth]).values()))
 

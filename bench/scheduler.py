@@ -14,6 +14,7 @@ from filelock import Timeout
 from bench.devices import describe_device, synchronize, tune
 from bench.errors import one_line
 from bench.job import Job
+from bench.meter import watching
 from bench.progress import Reporter, duration
 from bench.store import Artifact, Workspace, write_text
 from bench.tasks import Task
@@ -99,13 +100,14 @@ class Scheduler:
         folder.mkdir(exist_ok=True)
         inputs = [self.artifacts[need.key] for need in task.needs()]
         job = Job(folder, self.device, task.seed, task.shelf, inputs, reporter, horizon)
-        with job.seeded():
+        with job.seeded(), watching(self.device) as usage:
             meta = task.run(job)
-        synchronize(self.device)
+            synchronize(self.device)
         meta |= {
             "key": task.key,
             "seed": task.seed,
-            "seconds": round(job.seconds, 3),
+            **job.meter.read(),
+            **usage,
             "notes": job.notes,
             "details": job.details,
             "hardware": describe_device(self.device),

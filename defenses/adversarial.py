@@ -35,8 +35,6 @@ class Adversarial(ImageDefense):
         step = self.step_size * budget.radius
 
         def attacked(batch: Batch) -> Batch:
-            return batch.but(
-                images=attack(training.learner.frozen(), batch, budget, step=step, steps=self.steps)
-            )
+            return batch.but(images=attack(training.learner.frozen(), batch, budget, step=step, steps=self.steps))
 
         return {self.stage: attacked}

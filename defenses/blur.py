@@ -17,18 +17,12 @@ class Blur(ImageDefense):
     sigma: Annotated[float, Field(ge=0.4, le=16)] = 1
 
     def declines(self, train: ImageSet) -> str | None:
-        return (
-            None
-            if self._radius() < min(train.shape[1:])
-            else f"sigma={self.sigma:g} is wider than the images"
-        )
+        return None if self._radius() < min(train.shape[1:]) else f"sigma={self.sigma:g} is wider than the images"
 
     def filter(self, images: np.ndarray) -> np.ndarray:
         from torchvision.transforms.v2.functional import gaussian_blur
 
-        blurred = gaussian_blur(
-            as_tensor(images).permute(0, 3, 1, 2), [2 * self._radius() + 1] * 2, [self.sigma]
-        )
+        blurred = gaussian_blur(as_tensor(images).permute(0, 3, 1, 2), [2 * self._radius() + 1] * 2, [self.sigma])
         return blurred.permute(0, 2, 3, 1).numpy()
 
     def _radius(self) -> int:

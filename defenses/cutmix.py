@@ -21,6 +21,4 @@ class Cutmix(ImageDefense):
 
     def augment(self, batch: Batch) -> Batch:
         # The area is Beta(1, 1), which is uniform.
-        return mix(
-            batch, lambda b: box(b, b.between(0, 1).sqrt()), times=self.times, probability=self.probability
-        )
+        return mix(batch, lambda b: box(b, b.between(0, 1).sqrt()), times=self.times, probability=self.probability)

@@ -25,9 +25,7 @@ PROBE = Recipe(
 
 def fit_probe(train: ImageSet, job: Job) -> Tensor:
     """The K x D weights of a linear classifier of the set."""
-    return cast(
-        LinearNetwork, Training("projection", Linear(bias=False), PROBE, train, job).run().network
-    ).matrix()
+    return cast(LinearNetwork, Training("projection", Linear(bias=False), PROBE, train, job).run().network).matrix()
 
 
 def project(basis: Tensor, batch: Batch) -> Batch:
@@ -50,9 +48,7 @@ class OrthogonalProjection(ImageDefense):
     strong: bool = True
 
     def declines(self, train: ImageSet) -> str | None:
-        return (
-            None if train.num_classes < train.images[0].size else "with so many classes nothing would be left"
-        )
+        return None if train.num_classes < train.images[0].size else "with so many classes nothing would be left"
 
     def controls(self) -> list[dict[str, Any]]:
         return [{"project": False}] if self.project and self.strong else []
@@ -61,9 +57,7 @@ class OrthogonalProjection(ImageDefense):
         return [Linear(bias=False).identity, Cutmix.version]
 
     def hooks(self, training: Training) -> dict[int, Hook]:
-        hooks: dict[int, Hook] = (
-            {Stage.WARP: self.augment, Stage.MIX: Cutmix(times=1).augment} if self.strong else {}
-        )
+        hooks: dict[int, Hook] = {Stage.WARP: self.augment, Stage.MIX: Cutmix(times=1).augment} if self.strong else {}
         if self.project:
             basis = torch.linalg.qr(fit_probe(training.train, training.job).T.cpu()).Q
             hooks[Stage.PROJECT] = partial(project, basis.to(training.job.device))
@@ -71,9 +65,7 @@ class OrthogonalProjection(ImageDefense):
 
     def augment(self, batch: Batch) -> Batch:
         shear = torch.deg2rad(batch.between(-10, 10)).tan()
-        images = affine(
-            batch.images, degrees=batch.between(-10, 10), scale=batch.between(0.8, 1.2), shear=(shear, 0)
-        )
+        images = affine(batch.images, degrees=batch.between(-10, 10), scale=batch.between(0.8, 1.2), shear=(shear, 0))
         for jitter in (colour.brightness, colour.contrast, colour.saturation):
             images = jitter(images, batch.between(0.8, 1.2))
         return batch.but(images=images)

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from bench.errors import InputError, unknown
+from bench.errors import InputError
 from bench.images import ImageDefense, ImageSet, Stage
 from bench.images.defense import Selection
 from bench.job import Job
@@ -49,15 +49,5 @@ class Partial(ImageDefense):
     def protected(self, train: ImageSet, generator: torch.Generator) -> np.ndarray:
         """A mask over the set. For one seed, a larger ratio protects all that a smaller one does."""
         if self.classes:
-            return np.isin(train.labels, [_label(str(name), train) for name in self.classes])
+            return np.isin(train.labels, [train.label_of(str(name)) for name in self.classes])
         return torch.randperm(len(train), generator=generator).numpy() < round(self.ratio * len(train))
-
-
-def _label(name: str, train: ImageSet) -> int:
-    """A name wins over a number, in case the classes are called 1 to 10."""
-    for names in (train.classes, [known.lower() for known in train.classes]):
-        if name in names:
-            return names.index(name)
-    if name.isdecimal() and int(name) < train.num_classes and not any(map(str.isdecimal, train.classes)):
-        return int(name)
-    raise unknown("class", name, train.classes)

@@ -24,8 +24,6 @@ class Perspective(ImageDefense):
 
     def corners(self, batch: Batch) -> Tensor:
         height, width = batch.images.shape[2:]
-        x, y = (
-            (batch.rand(4) * (int(self.distortion * (side // 2)) + 1)).floor() for side in (width, height)
-        )
+        x, y = ((batch.rand(4) * (int(self.distortion * (side // 2)) + 1)).floor() for side in (width, height))
         x[:, 1:3], y[:, 2:] = width - 1 - x[:, 1:3], height - 1 - y[:, 2:]
         return torch.stack([x, y], dim=2)

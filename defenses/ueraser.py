@@ -47,14 +47,10 @@ class Ueraser(ImageDefense):
 
     def augment(self, batch: Batch) -> Batch:
         def sometimes(probability: float, changed: Tensor) -> Batch:
-            return batch.but(
-                images=torch.where(batch.between(0, 1) < probability, changed.clamp_(0, 1), batch.images)
-            )
+            return batch.but(images=torch.where(batch.between(0, 1) < probability, changed.clamp_(0, 1), batch.images))
 
         light = batch.between(0.5, 1) * (2 * plasma(batch, batch.between(0.3, 0.7)) - 1)
         batch = sometimes(self.probability, batch.images + light)
-        batch = sometimes(
-            self.probability, 4 * plasma(batch, batch.between(0.3, 0.7)) * (batch.images - 0.5) + 0.5
-        )
+        batch = sometimes(self.probability, 4 * plasma(batch, batch.between(0.3, 0.7)) * (batch.images - 0.5) + 0.5)
         batch = sometimes(0.5, shuffle_channels(batch).images)
         return batch.but(images=trivial_augment(batch))

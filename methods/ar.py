@@ -95,10 +95,7 @@ class Ar(ImageMethod):
             for _ in range(3):
                 candidates, samples = _stable(candidates, SEARCH_SIDE, SEARCH_SIDE, generator)
             for candidate, sample in zip(candidates[:, None], Budget("l2", 1).fill_(samples), strict=True):
-                if (
-                    len(accepted)
-                    and F.conv2d(sample, as_filters(accepted)).relu().sum((1, 2)).min() < separation
-                ):
+                if len(accepted) and F.conv2d(sample, as_filters(accepted)).relu().sum((1, 2)).min() < separation:
                     continue
                 if max(height, width) <= SEARCH_SIDE or len(_stable(candidate, height, width, generator)[0]):
                     accepted = torch.cat([accepted, candidate])

@@ -63,9 +63,7 @@ class Em(ImageMethod):
             clip=5,
             reshuffle=by_class,
         )
-        training = crafting.fit_surrogate(
-            recipe, {"noise": noise if isinstance(noise, Tensor) else noise.parts}
-        )
+        training = crafting.fit_surrogate(recipe, {"noise": noise if isinstance(noise, Tensor) else noise.parts})
         error = None
         for step in training.steps([lambda batch: batch.but(images=perturb(batch))]):
             if step % self.train_steps == 0:
@@ -77,9 +75,7 @@ class Em(ImageMethod):
                 if error <= self.stop_error:
                     break
         else:
-            crafting.job.note(
-                f"hit its cap of {self.max_rounds} rounds with the error still above stop_error."
-            )
+            crafting.job.note(f"hit its cap of {self.max_rounds} rounds with the error still above stop_error.")
         crafting.job.details.update(rounds=training.step // self.train_steps, error=error)
         return perturb
 
@@ -111,6 +107,4 @@ class Em(ImageMethod):
         def gradient(delta: Tensor) -> Tensor:
             return network.gradient(images + delta, labels)
 
-        return descend(
-            gradient, noise, Budget("linf", self.eps), step=self.eps / 10, steps=steps, origin=images
-        )
+        return descend(gradient, noise, Budget("linf", self.eps), step=self.eps / 10, steps=steps, origin=images)

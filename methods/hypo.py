@@ -39,9 +39,7 @@ class Hypo(ImageMethod):
 
     def clean_training(self, train: ImageSet) -> CleanTraining:
         return CleanTraining(
-            Recipe(
-                epochs=self.epochs, batch=128, weight_decay=5e-4, schedule="steps", milestones=(4 / 6, 5 / 6)
-            )
+            Recipe(epochs=self.epochs, batch=128, weight_decay=5e-4, schedule="steps", milestones=(4 / 6, 5 / 6))
         )
 
     def passes(self, train: ImageSet) -> float:

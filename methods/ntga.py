@@ -49,9 +49,7 @@ class Ntga(ImageMethod):
         train = poison.data.train
         pairs = self.steps * (min(self.validation, len(train)) + 4 * self.block)
         work = 900 * self._positions(train) if self.kernel == "cnn" else 250 + train.images[0].size / 10
-        return super().estimate(poison, device) + pairs * work / train.images[0].size * handling(
-            train, device
-        )
+        return super().estimate(poison, device) + pairs * work / train.images[0].size * handling(train, device)
 
     def craft(self, crafting: Crafting) -> Perturb:
         train, job = crafting.train, crafting.job
@@ -106,13 +104,7 @@ class Ntga(ImageMethod):
         """Θ⁻¹(I − exp(−tΘ / nK))·Y: a prediction is an image's kernel with the block times this."""
         time = self.time or (8 if self.kernel == "cnn" else 4096)
         kernel = kernel + RIDGE * kernel.diagonal().mean() * torch.eye(len(kernel)).to(kernel)
-        return torch.linalg.solve(
-            kernel, targets - torch.matrix_exp(-time / targets.numel() * kernel) @ targets
-        )
+        return torch.linalg.solve(kernel, targets - torch.matrix_exp(-time / targets.numel() * kernel) @ targets)
 
     def _positions(self, train: ImageSet) -> int:
-        return (
-            math.prod(math.ceil(side / self.stride) for side in train.shape[1:])
-            if self.kernel == "cnn"
-            else 1
-        )
+        return math.prod(math.ceil(side / self.stride) for side in train.shape[1:]) if self.kernel == "cnn" else 1

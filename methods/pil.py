@@ -21,6 +21,7 @@ from bench.images import (
 from bench.images.budget import StepSize
 from bench.images.models.linear import Linear, LinearNetwork, flatten, unflatten
 from bench.images.pace import handling
+from bench.meter import count_passes
 from bench.tasks import Poison
 
 
@@ -78,6 +79,7 @@ class Pil(ImageMethod):
         clean_logits, one_hot = flatten(images) @ weights.T, F.one_hot(labels, len(weights))
 
         def at(delta: Tensor) -> Tensor:
+            count_passes(len(delta), backward=True)
             logits = flatten(delta) @ weights.T
             # p − 1 rounds to 0 at a confident label, so that entry is the negated sum of the others.
             wrong = logits.softmax(1) * (1 - one_hot)
@@ -98,8 +100,6 @@ class Pil(ImageMethod):
     def _fit(self, crafting: Crafting) -> LinearNetwork:
         if not self.epochs:
             return cast(LinearNetwork, self._model().build(crafting.train))
-        recipe = Recipe(
-            epochs=self.epochs, lr=self.lr, weight_decay=self.weight_decay, clip=self.clip, reshuffle=False
-        )
+        recipe = Recipe(epochs=self.epochs, lr=self.lr, weight_decay=self.weight_decay, clip=self.clip, reshuffle=False)
         training = Training("linear classifier", self._model(), recipe, crafting.train, crafting.job)
         return cast(LinearNetwork, training.run().network)

@@ -87,14 +87,10 @@ class Sep(ImageMethod):
         train, features = crafting.train, self.variant != "plain"
         every = self.clean_training(train).snapshots // self.ensemble
         networks = crafting.clean_surrogates(every=every, features=features)
-        centres = [
-            class_centres(network, train) for network in crafting.job.track(networks * features, "centres")
-        ]
+        centres = [class_centres(network, train) for network in crafting.job.track(networks * features, "centres")]
         return lambda batch: self.perturb(networks, centres, train.num_classes, batch)
 
-    def perturb(
-        self, networks: Sequence[Frozen], centres: Sequence[Tensor], classes: int, batch: Batch
-    ) -> Tensor:
+    def perturb(self, networks: Sequence[Frozen], centres: Sequence[Tensor], classes: int, batch: Batch) -> Tensor:
         images, targets = batch.images, (batch.labels + classes // 2) % classes
         # All drawn now, so that a GPU is not waited for at every inner step.
         draws = torch.randint(
@@ -107,9 +103,7 @@ class Sep(ImageMethod):
             return networks[snapshot].gradient(images + delta, centres[aim][targets], feature_distance)
 
         def walk(gradient: Callable[[Tensor], Tensor], start: Tensor, steps: int) -> Tensor:
-            return descend(
-                gradient, start, Budget("linf", self.eps), step=self.step, steps=steps, origin=images
-            )
+            return descend(gradient, start, Budget("linf", self.eps), step=self.step, steps=steps, origin=images)
 
         def direction(delta: Tensor) -> Tensor:
             slopes = [slope(snapshot, delta, snapshot) for snapshot in range(len(networks))]

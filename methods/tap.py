@@ -96,9 +96,7 @@ class Tap(ImageMethod):
 
         start = torch.empty_like(batch.images).normal_(0, self.eps, generator=batch.generator)
         budget, step = Budget("linf", self.eps), self.step_size * self.eps * (1 if self.targeted else -1)
-        return batch.images + descend(
-            gradient, start, budget, step=step, steps=self.steps, origin=batch.images
-        )
+        return batch.images + descend(gradient, start, budget, step=step, steps=self.steps, origin=batch.images)
 
     def _mean_loss(self, network: Frozen, fill: Tensor, classes: int, poisoned: Crafting) -> float:
         """Lower is better. Every restart is scored under the same shifts and flips."""

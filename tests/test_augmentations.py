@@ -59,12 +59,8 @@ def test_affine_is_torchvisions(ours, theirs):
         torch.linspace(-1, 1, 6),
         {"angle": 0, "translate": [0, 0], "scale": 1, "shear": [0, 0]},
     )
-    expected = each(
-        lambda x, u: tv.affine(x, **identity | theirs(u), interpolation=BILINEAR), strengths.tolist()
-    )
-    torch.testing.assert_close(
-        geometry.affine(IMAGES, **ours(strengths), mode="bilinear"), expected, atol=1e-4, rtol=0
-    )
+    expected = each(lambda x, u: tv.affine(x, **identity | theirs(u), interpolation=BILINEAR), strengths.tolist())
+    torch.testing.assert_close(geometry.affine(IMAGES, **ours(strengths), mode="bilinear"), expected, atol=1e-4, rtol=0)
 
 
 def test_perspective_is_torchvisions():
@@ -82,9 +78,7 @@ def test_perspective_is_torchvisions():
 
 def test_perspective_draws_torchvisions_corners_for_half_of_the_images():
     torch.manual_seed(0)
-    theirs = torch.tensor(
-        [transforms.RandomPerspective.get_params(32, 32, 0.5)[1] for _ in range(300)]
-    ).float()
+    theirs = torch.tensor([transforms.RandomPerspective.get_params(32, 32, 0.5)[1] for _ in range(300)]).float()
     ours = defense("perspective").corners(flat(300))
     assert torch.equal(ours.amin(0), theirs.amin(0)) and torch.equal(ours.amax(0), theirs.amax(0))
     warped = defense("perspective").augment(flat(300)).images
@@ -108,9 +102,7 @@ def test_colour_operations_are_torchvisions(name, theirs, values):
 
 
 def test_stored_filters():
-    primaries = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [200, 100, 63]], np.uint8).reshape(
-        1, 2, 2, 3
-    )
+    primaries = np.array([[255, 0, 0], [0, 255, 0], [0, 0, 255], [200, 100, 63]], np.uint8).reshape(1, 2, 2, 3)
     assert defense("grayscale").filter(primaries).reshape(4, 3)[:3].tolist() == [
         [76] * 3,
         [150] * 3,

@@ -82,9 +82,7 @@ def test_sep_with_one_snapshot_is_targeted_sign_descent():
         step=1 / 255,
         steps=10,
     )
-    torch.testing.assert_close(
-        Sep(variant="plain", steps=10).perturb([network], [], 4, batch), batch.images + plain
-    )
+    torch.testing.assert_close(Sep(variant="plain", steps=10).perturb([network], [], 4, batch), batch.images + plain)
 
 
 def test_one_inner_step_on_matching_centres_is_plain_feature_alignment(snapshots):
@@ -102,9 +100,7 @@ def test_sep_moves_features_towards_the_target_centre(snapshots, variant):
     direct = torch.stack([network(batch.images[batch.labels == k]).mean(0) for k in range(4)])
     torch.testing.assert_close(centres, direct, atol=1e-4, rtol=1e-4)
     poisoned = Sep(variant=variant, steps=8, inner_steps=2).perturb(*snapshots, 4, batch)
-    before, after = (
-        (network(x) - centres[(batch.labels + 2) % 4]).norm(dim=1) for x in (batch.images, poisoned)
-    )
+    before, after = ((network(x) - centres[(batch.labels + 2) % 4]).norm(dim=1) for x in (batch.images, poisoned))
     assert after.mean() < 0.9 * before.mean()
 
 

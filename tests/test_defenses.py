@@ -74,9 +74,7 @@ def test_a_stack_runs_by_stage_and_as_typed_within_one():
 def test_all_defenses_can_be_stacked_at_once(shape):
     data = toy(shape=shape)
     resolver = grid(data).resolver
-    usable = [
-        name for name in names("defense") if not resolver.declined(resolver.one("defense", name).plugin)
-    ]
+    usable = [name for name in names("defense") if not resolver.declined(resolver.one("defense", name).plugin)]
     stack = "+".join(name for name in usable if name != "none")
     assert len(make(cell(data, method="random", defense=stack).victim).meta["scores"]["curve"]) == 2
 

@@ -15,15 +15,11 @@ ntga = module_of(Ntga)
 kernels = pytest.mark.parametrize("name", ["fnn", "cnn"])
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"), [("fnn", [2.6996, 1.4267, 2.7710]), ("cnn", [10.5708, 8.8910, 11.9957])]
-)
+@pytest.mark.parametrize(("name", "expected"), [("fnn", [2.6996, 1.4267, 2.7710]), ("cnn", [10.5708, 8.8910, 11.9957])])
 def test_known_values(name, expected):
     images = torch.zeros(2, 3, 32, 32, dtype=torch.float64)
     images[0], images[1, 0] = 0.5, 1
-    assert getattr(ntga.ntk, name)(images, images).flatten()[[0, 1, 3]].tolist() == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert getattr(ntga.ntk, name)(images, images).flatten()[[0, 1, 3]].tolist() == pytest.approx(expected, abs=1e-4)
 
 
 @kernels
@@ -42,9 +38,7 @@ def test_a_short_training_is_one_step_of_gradient_descent():
         ntga.ntk.fnn(batch.images.double(), batch.images.double()),
         F.one_hot(batch.labels).double(),
     )
-    torch.testing.assert_close(
-        Ntga(time=1e-4).weights(kernel, targets) * 48 / 1e-4, targets, atol=1e-3, rtol=0
-    )
+    torch.testing.assert_close(Ntga(time=1e-4).weights(kernel, targets) * 48 / 1e-4, targets, atol=1e-3, rtol=0)
 
 
 @kernels
@@ -54,9 +48,7 @@ def test_the_chunked_gradient_is_that_of_the_whole_loss(name, monkeypatch):
     batch, probes = batch_of(toy_set(12)), batch_of(validation)
     block = batch.images.double().requires_grad_()
     weights = method.weights(kernel(block, block), F.one_hot(batch.labels).double())
-    F.cross_entropy(
-        kernel(probes.images.double(), block) @ weights, probes.labels, reduction="sum"
-    ).backward()
+    F.cross_entropy(kernel(probes.images.double(), block) @ weights, probes.labels, reduction="sum").backward()
     chunked = method.gradient(batch.images, batch.labels, validation, torch.zeros_like(batch.images))
     assert (chunked - block.grad).norm() < 1e-3 * block.grad.norm()
 
@@ -64,9 +56,7 @@ def test_the_chunked_gradient_is_that_of_the_whole_loss(name, monkeypatch):
 @kernels
 def test_one_step_moves_every_value_by_the_budget_and_more_steps_do_not(name):
     data = toy(count=37)
-    one, three = (
-        np.abs(levels(craft(f"ntga[kernel={name},steps={n}]", data)[0], data.train)) for n in (1, 3)
-    )
+    one, three = (np.abs(levels(craft(f"ntga[kernel={name},steps={n}]", data)[0], data.train)) for n in (1, 3))
     assert (one == 8).all() and (three < 8).any()
 
 

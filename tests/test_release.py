@@ -78,9 +78,7 @@ def test_psnr_and_ssim_agree_with_scikit_image():
 def test_steps_stay_within_the_budget_and_the_box(norm, radius, step, scale):
     images, budget = batch_of(TRAIN).images[:4], Budget(norm, radius)
     slope = torch.randn(images.shape, generator=torch.Generator().manual_seed(0))
-    delta = descend(
-        lambda _: slope * scale, torch.zeros_like(images), budget, step=step, steps=3, origin=images
-    )
+    delta = descend(lambda _: slope * scale, torch.zeros_like(images), budget, step=step, steps=3, origin=images)
     assert budget.sizes(delta).max() <= radius * 1.0001
     assert (images + delta).min() >= 0 and (images + delta).max() <= 1
     assert abs(step) < 1e-3 or (delta * slope).sum() * step < 0

@@ -126,9 +126,7 @@ def test_a_run_leaves_the_callers_random_numbers_alone(run):
 
 def test_two_runs_on_one_workspace_do_each_task_once(npz, out):
     command = [sys.executable, "-m", "bench", "run", "--dataset", npz, "--protocol", TINY, "--out", out]
-    runs = [
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in "ab"
-    ]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in "ab"]
     logs = [process.communicate()[1] for process in runs]
     assert [process.returncode for process in runs] == [0, 0]
     assert "".join(logs).count("done in") == 4

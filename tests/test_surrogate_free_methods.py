@@ -18,9 +18,7 @@ from helpers import batch_of, craft, grid, job, levels, module_of, plugin_class,
 Ar, Cuda, Ops = (plugin_class("method", name) for name in ("ar", "cuda", "ops"))
 ar = module_of(Ar)
 DATA = toy(100, (3, 32, 32), 10)
-PUBLISHED = torch.tensor(
-    json.loads(Path(ar.__file__).with_name("ar_coefficients.json").read_text())["coefficients"]
-)
+PUBLISHED = torch.tensor(json.loads(Path(ar.__file__).with_name("ar_coefficients.json").read_text())["coefficients"])
 
 
 def crafting_for(method, train):
@@ -58,19 +56,14 @@ def test_ar_equals_the_recurrence_in_raster_order():
     expected = noise.clone()
     expected[:, :, 2:, 2:] = 0
     for row, column in np.ndindex(7, 12):
-        expected[:, :, row + 2, column + 2] = (sets * expected[:, :, row : row + 3, column : column + 3]).sum(
-            (2, 3)
-        )
+        expected[:, :, row + 2, column + 2] = (sets * expected[:, :, row : row + 3, column : column + 3]).sum((2, 3))
     torch.testing.assert_close(noise, expected, atol=1e-4, rtol=1e-4)
 
 
 def test_ar_still_tells_the_class_after_rounding():
     poisoned, meta = craft("ar", DATA)
     noise = torch.tensor(levels(poisoned, DATA.train)).permute(0, 3, 1, 2).float()
-    assert (
-        F.conv2d(noise, ar.as_filters(PUBLISHED)).square().sum((2, 3)).argmin(1).tolist()
-        == list(range(10)) * 10
-    )
+    assert F.conv2d(noise, ar.as_filters(PUBLISHED)).square().sum((2, 3)).argmin(1).tolist() == list(range(10)) * 10
     assert meta["psnr"] == pytest.approx(34.87, abs=0.1)
     assert craft("ar[eps=8/255]", DATA)[1]["linf"] == 8
 
@@ -82,9 +75,7 @@ def test_ar_search_finds_sets_that_tell_classes_apart(classes, side):
     assert sets.sum((2, 3)).flatten().tolist() == pytest.approx([1] * 3 * classes, abs=1e-4)
     noise = ar.generate(sets, side, side, torch.Generator().manual_seed(0))
     assert noise.square().mean((1, 2, 3)).median() < 2
-    assert F.conv2d(noise, ar.as_filters(sets)).square().sum((2, 3)).argmin(1).tolist() == list(
-        range(classes)
-    )
+    assert F.conv2d(noise, ar.as_filters(sets)).square().sum((2, 3)).argmin(1).tolist() == list(range(classes))
 
 
 def test_ar_search_has_a_cap():
@@ -105,9 +96,7 @@ def test_cuda_filters_are_the_authors_for_seed_0():
     filters = Cuda().filters(10, seed=0)
     expected = [[0.1646, 0.2146, 1], [0.1635, 0.1271, 0.1938], [0.1313, 0.2675, 0.2891]]
     torch.testing.assert_close(filters[0], torch.tensor(expected), atol=1e-4, rtol=0)
-    assert (
-        ((filters == 1).sum((1, 2)) == 1).all() and filters[filters != 1].max() < 0.3 and filters.min() >= 0
-    )
+    assert ((filters == 1).sum((1, 2)) == 1).all() and filters[filters != 1].max() < 0.3 and filters.min() >= 0
 
 
 def test_cuda_is_a_convolution_scaled_to_its_peak():

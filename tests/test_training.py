@@ -118,8 +118,4 @@ def test_large_images_get_a_resized_crop_with_no_black_border():
     ramp = torch.linspace(0.5, 1, 224).expand(64, 1, 224, 224)
     crops = crop_flip(ramp, torch.Generator().manual_seed(0))
     widths = (crops[:, 0, 0, -1] - crops[:, 0, 0, 0]) / 0.5
-    assert (
-        crops.min() >= 0.5 - 1e-6
-        and 0.2 < widths.abs().min() < 0.5
-        and widths.min() < -0.9 < 0.9 < widths.max()
-    )
+    assert crops.min() >= 0.5 - 1e-6 and 0.2 < widths.abs().min() < 0.5 and widths.min() < -0.9 < 0.9 < widths.max()

@@ -81,9 +81,7 @@ def test_the_projection_removes_all_that_its_classifier_sees():
     assert (flatten(batch.images) @ weights.T).abs().max() > 1
     assert (flatten(once.images) @ weights.T).abs().max() < 1e-3
     torch.testing.assert_close(project(once).images, once.images)
-    assert (
-        flatten(once.images).norm(dim=1) <= flatten(batch.images).norm(dim=1)
-    ).all() and once.images.min() < 0
+    assert (flatten(once.images).norm(dim=1) <= flatten(batch.images).norm(dim=1)).all() and once.images.min() < 0
 
 
 def test_partial_mixes_nested_subsets_and_stores_them(seen):
@@ -91,9 +89,7 @@ def test_partial_mixes_nested_subsets_and_stores_them(seen):
     for ratio in (0.25, 0.75):
         artifact = make(cell(DATA, method="random", defense=f"partial[ratio={ratio}]").victim)
         masks.append(load_file(artifact.folder / "selection.safetensors")["poisoned"])
-        assert (
-            seen[-1].images == np.where(masks[-1].reshape(-1, 1, 1, 1), poisoned.images, DATA.train.images)
-        ).all()
+        assert (seen[-1].images == np.where(masks[-1].reshape(-1, 1, 1, 1), poisoned.images, DATA.train.images)).all()
     assert [mask.sum() for mask in masks] == [12, 36] and (masks[0] <= masks[1]).all()
 
 

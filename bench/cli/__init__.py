@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from bench.cli.analyze import analyze_command
 from bench.cli.listing import list_command
+from bench.cli.options import with_grid_options
 from bench.cli.run import run_command
 from bench.errors import InputError
 
@@ -16,7 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("run")(run_command)
+app.command("run")(with_grid_options(run_command))
+app.command("analyze")(with_grid_options(analyze_command))
 app.command("list")(list_command)
 
 

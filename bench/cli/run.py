@@ -1,53 +1,21 @@
 """`bench run`."""
 
-from pathlib import Path
-
-from typer import Exit
+from typing import Any
 
 from bench.cli import options as o
 
 
-def run_command(
-    methods: o.Methods = None,
-    defenses: o.Defenses = None,
-    dataset: o.Dataset = "demo",
-    protocol: o.Protocol = None,
-    models: o.Models = None,
-    seeds: o.Seeds = "0",
-    epochs: o.Epochs = None,
-    device: o.Device = "auto",
-    plugins: o.Plugins = None,
-    out: o.Out = Path("bench-out"),
-    controls: o.Controls = True,
-    dry_run: o.DryRun = False,
-    force: o.Force = False,
-    yes: o.Yes = False,
-    json: o.Json = False,
-) -> None:
+def run_command(*, dry_run: o.DryRun = False, json: o.Json = False, **options: Any) -> None:
     """Cross methods with defenses and print the table. Run it again to resume."""
     from bench.progress import Reporter
     from bench.reports.run import plan_table, result_tables
     from bench.reports.terminal import show
-    from bench.runner import Options, Run
+    from bench.request import Options
+    from bench.runner import Run
 
-    options = Options(
-        methods=methods or Options.methods,
-        defenses=defenses or (),
-        dataset=dataset,
-        protocol=protocol,
-        models=models or (),
-        seeds=seeds,
-        epochs=epochs,
-        device=device,
-        plugins=o.plugin_files(plugins),
-        out=out,
-        controls=controls,
-        force=force,
-        yes=yes,
-    )
     results = {}
     with o.json_lines(json) as emit:
-        run = Run(options, Reporter())
+        run = Run(Options.read(options), Reporter())
         run.announce()
         if dry_run:
             for row in run.planned():
@@ -61,7 +29,4 @@ def run_command(
             show(table)
     if not dry_run:
         run.reporter.say(f"Leaderboard: {run.workspace.root / 'leaderboard.md'}")
-    if errors := dict.fromkeys(result.error for result in results.values() if result.error):
-        for error in errors:
-            run.reporter.say(f"Failed to {error}")
-        raise Exit(1)
+    o.exit_on_failures(run.scheduler.errors.values())

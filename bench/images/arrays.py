@@ -11,26 +11,20 @@ TEST_SHARE = 0.2
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def from_arrays(
-    name: str, train: Split, test: Split | None, classes: Sequence[str] | None = None
-) -> ImageData:
+def from_arrays(name: str, train: Split, test: Split | None, classes: Sequence[str] | None = None) -> ImageData:
     """A dataset from (images, labels) pairs. Without a test split, a seeded share is held out."""
     splits = {"training": train} | ({"test": test} if test else {})
     images = [read_images(pair[0], f"{name}: the {split} images") for split, pair in splits.items()]
     labels = [_flatten(pair[1], f"{name}: the {split} labels") for split, pair in splits.items()]
     for split, some_images, some_labels in zip(splits, images, labels, strict=True):
         if len(some_images) != len(some_labels):
-            raise InputError(
-                f"{name} has {len(some_images):,} {split} images but {len(some_labels):,} labels."
-            )
+            raise InputError(f"{name} has {len(some_images):,} {split} images but {len(some_labels):,} labels.")
     indices, names = _number_classes(name, labels, classes)
     sets = [ImageSet(*pair, names) for pair in zip(images, indices, strict=True)]
     if test:
         return ImageData(name, sets[0], sets[1])
     kept, held = sets[0].split(TEST_SHARE, seed=0)
-    caveat = (
-        f"{name} has no test split, so a seeded, stratified {TEST_SHARE:.0%} of it is held out for testing."
-    )
+    caveat = f"{name} has no test split, so a seeded, stratified {TEST_SHARE:.0%} of it is held out for testing."
     return ImageData(name, sets[0].subset(kept), sets[0].subset(held), caveat=caveat)
 
 
@@ -60,9 +54,7 @@ def channels_last(array: np.ndarray, what: str) -> np.ndarray:
         return array
     if array.ndim == 4 and 0 < array.shape[1] <= 4:
         return array.transpose(0, 2, 3, 1)
-    raise InputError(
-        f"{what} have shape {array.shape}; expected N x H x W, with 1 to 3 channels first or last."
-    )
+    raise InputError(f"{what} have shape {array.shape}; expected N x H x W, with 1 to 3 channels first or last.")
 
 
 def _scale(array: np.ndarray, what: str) -> int:
@@ -84,14 +76,10 @@ def _flatten(labels: np.ndarray, what: str) -> np.ndarray:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind in "buif":
         if not (((labels == 1).sum(1) == 1).all() and ((labels == 0) | (labels == 1)).all()):
-            raise InputError(
-                f"{what} have shape {labels.shape} but are not one-hot; give one class an image."
-            )
+            raise InputError(f"{what} have shape {labels.shape} but are not one-hot; give one class an image.")
         labels = labels.argmax(1)
     if labels.ndim != 1 or labels.dtype.kind not in "buifSU":
-        raise InputError(
-            f"{what} have shape {labels.shape} and type {labels.dtype}; give one class an image."
-        )
+        raise InputError(f"{what} have shape {labels.shape} and type {labels.dtype}; give one class an image.")
     if labels.dtype.kind in "SU":
         labels = np.char.strip(decode(labels))
         return labels.astype(np.int64) if np.char.isdecimal(labels).all() else labels
@@ -114,9 +102,7 @@ def _number_classes(
         if classes and set(values) <= set(classes):
             values = names = [one for one in dict.fromkeys(classes) if one in names]
     elif values[0] < 0 and values != [-1, 1]:
-        raise InputError(
-            f"{name} has the label {values[0]}; remove unlabelled images, or number classes from 0."
-        )
+        raise InputError(f"{name} has the label {values[0]}; remove unlabelled images, or number classes from 0.")
     elif classes and len(classes) == len(values):
         names = list(classes)
     elif classes and values[0] >= 0 and values[-1] < len(classes):

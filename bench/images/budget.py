@@ -15,9 +15,7 @@ LEVEL = 1 / 255
 
 def _fraction_of_range(value: float) -> float:
     if value >= 1:
-        raise ValueError(
-            f"a budget is a fraction of the pixel range; for {value:g} levels write {value:g}/255"
-        )
+        raise ValueError(f"a budget is a fraction of the pixel range; for {value:g} levels write {value:g}/255")
     if value < 0:
         raise ValueError("it should not be negative")
     # 0.031 and 0.0314 are how papers write 8/255.
@@ -63,9 +61,7 @@ class Budget:
         if self.norm == "linf":
             return delta.clamp_(-self.radius, self.radius)
         if self.norm == "l2":
-            return delta.mul_(
-                (self.radius / self.sizes(delta).clamp_(min=1e-12)).clamp_(max=1).view(-1, 1, 1, 1)
-            )
+            return delta.mul_((self.radius / self.sizes(delta).clamp_(min=1e-12)).clamp_(max=1).view(-1, 1, 1, 1))
         raise ValueError("There is no projection onto an L0 budget.")
 
     def fill_(self, delta: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.errors import InputError
+from bench.errors import InputError, unknown
 from bench.keys import digest
 from bench.plugin import Data
 
@@ -65,8 +65,23 @@ class ImageSet:
     def large(self) -> bool:
         return min(self.shape[1:]) >= LARGE_SIDE
 
+    def label_of(self, name: str) -> int:
+        """A class by its name or, unless the names are numbers themselves, by its number."""
+        for names in (self.classes, [known.lower() for known in self.classes]):
+            if name in names:
+                return names.index(name)
+        if name.isdecimal() and int(name) < self.num_classes and not any(map(str.isdecimal, self.classes)):
+            return int(name)
+        raise unknown("class", name, self.classes)
+
     def subset(self, index: np.ndarray | slice) -> "ImageSet":
         return replace(self, images=self.images[index], labels=self.labels[index])
+
+    def sample(self, count: int, seed: int) -> "ImageSet":
+        """A seeded choice of at most `count` images."""
+        if count >= len(self):
+            return self
+        return self.subset(np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False)))
 
     def spans(self, scale: int = 1, start: int = 0) -> list[slice]:
         """Consecutive slices that bound memory: 128 x `scale` images of CIFAR's size, fewer if larger."""
@@ -75,9 +90,7 @@ class ImageSet:
 
     def load(self, index: np.ndarray | slice, device: torch.device) -> tuple[Tensor, Tensor]:
         """Float images and their labels, as copies on the device."""
-        return to_float(as_tensor(self.images[index]).to(device)), torch.tensor(
-            self.labels[index], device=device
-        )
+        return to_float(as_tensor(self.images[index]).to(device)), torch.tensor(self.labels[index], device=device)
 
     def chunks(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         """The whole set in order, in pieces of a size that suits the device."""
@@ -111,9 +124,7 @@ class ImageData(Data):
             shapes = f"{self.train.images.shape[1:]} and {self.test.images.shape[1:]}"
             raise InputError(f"{self.name}: training and test images differ in shape, {shapes}.")
         if len(np.unique(self.train.labels)) < 2:
-            raise InputError(
-                f"{self.name} has a single class. Methods tie noise to labels, and would protect nothing."
-            )
+            raise InputError(f"{self.name} has a single class. Methods tie noise to labels, and would protect nothing.")
         self.fingerprint = _fingerprint(self.train, self.test)
         self.name = KNOWN.get(self.fingerprint, self.name)
 
@@ -130,9 +141,7 @@ def check_shape(name: str, shape: tuple[int, ...]) -> None:
     if not 0 < count <= MAX_IMAGES:
         raise InputError(f"{name} has a split of {count:,} images; it must have 1 to {MAX_IMAGES:,}.")
     if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
-        raise InputError(
-            f"{name} has {height}x{width} images; sides must be {MIN_SIDE} to {MAX_SIDE} pixels."
-        )
+        raise InputError(f"{name} has {height}x{width} images; sides must be {MIN_SIDE} to {MAX_SIDE} pixels.")
 
 
 def _fingerprint(train: ImageSet, test: ImageSet) -> str:

@@ -43,9 +43,7 @@ def defended_set(
         return _last[key]
     _last.clear()
     index = np.arange(len(clean)) if selection is None else selection.index
-    result = ImageSet(
-        np.empty((len(index), *clean.images.shape[1:]), np.uint8), clean.labels[index], clean.classes
-    )
+    result = ImageSet(np.empty((len(index), *clean.images.shape[1:]), np.uint8), clean.labels[index], clean.classes)
     for span in job.track(result.spans(64), "defend"):
         images = poisoned.images[index[span]]
         if selection is not None:
@@ -54,9 +52,7 @@ def defended_set(
         for defense in filters:
             shape, images = images.shape, np.asarray(defense.filter(images))
             if images.shape != shape or images.dtype != np.uint8:
-                raise TaskError(
-                    f"{defense.name} must return uint8 {shape}, not {images.dtype} {images.shape}."
-                )
+                raise TaskError(f"{defense.name} must return uint8 {shape}, not {images.dtype} {images.shape}.")
         result.images[span] = images
     if selection is None:
         _last[key] = result

@@ -9,6 +9,7 @@ from torch import Tensor, fx, nn
 
 from bench.images.batch import Loss, cross_entropy
 from bench.images.replay import Replay, autocast, compiled
+from bench.meter import count_passes
 
 
 class Frozen:
@@ -18,9 +19,7 @@ class Frozen:
     output is the input of the last linear layer.
     """
 
-    def __init__(
-        self, source: nn.Module, *, half: bool, compile: bool = False, features: bool = False
-    ) -> None:
+    def __init__(self, source: nn.Module, *, half: bool, compile: bool = False, features: bool = False) -> None:
         self.device = next(source.parameters()).device
         self._source, self._half, self._compile = source, half, compile
         self._network = copy.deepcopy(source).eval().requires_grad_(False)
@@ -47,12 +46,14 @@ class Frozen:
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
+        count_passes(len(images), backward=False)
         return self._forward(images)
 
     def gradient(self, images: Tensor, targets: Tensor, loss: Loss = cross_entropy) -> Tensor:
         """The gradient of each image's loss in that image."""
         if loss not in self._gradients:
             self._gradients[loss] = Replay(self._differentiate(loss), self.device)
+        count_passes(len(images), backward=True)
         return self._gradients[loss](images.detach(), targets)
 
     def _forward(self, images: Tensor) -> Tensor:

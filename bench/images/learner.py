@@ -16,6 +16,7 @@ from bench.images.data import ImageSet
 from bench.images.frozen import Frozen
 from bench.images.replay import Replay, autocast, compiled
 from bench.keys import digest
+from bench.meter import count_passes
 from bench.protocols import Recipe
 
 if TYPE_CHECKING:
@@ -82,10 +83,9 @@ class Learner:
         """One update; returns the loss without reading it back from the device."""
         if batch.loss not in self._steps:
             self._steps[batch.loss] = Replay(self._make_step(batch.loss), self.device)
+        count_passes(len(batch.images), backward=True)
         self._rate.fill_(rate)
-        return self._steps[batch.loss](
-            batch.images.contiguous(memory_format=torch.channels_last), batch.labels
-        )
+        return self._steps[batch.loss](batch.images.contiguous(memory_format=torch.channels_last), batch.labels)
 
     @cached_property
     def _frozen(self) -> Frozen:
@@ -115,9 +115,7 @@ class Learner:
         rate, decay, cuda = self._rate, recipe.weight_decay, self.device.type == "cuda"
         if recipe.optimizer == "adamw":
             betas = (recipe.momentum, 0.999)
-            return torch.optim.AdamW(
-                self._parameters, rate, betas, weight_decay=decay, fused=True, capturable=cuda
-            )
+            return torch.optim.AdamW(self._parameters, rate, betas, weight_decay=decay, fused=True, capturable=cuda)
         nesterov = recipe.optimizer == "nesterov"
         return torch.optim.SGD(self._parameters, rate, recipe.momentum, 0, decay, nesterov, fused=True)
 

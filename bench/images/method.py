@@ -36,9 +36,7 @@ class ImageMethod(Method):
     def budget(self, train: ImageSet) -> Budget:
         """By default, L∞ with the radius of the `eps` parameter."""
         if (eps := getattr(self, "eps", None)) is None:
-            raise InputError(
-                f"{self.name} declares no budget: give it an `eps` parameter, or define `budget`."
-            )
+            raise InputError(f"{self.name} declares no budget: give it an `eps` parameter, or define `budget`.")
         return Budget("linf", eps)
 
     def clean_training(self, train: ImageSet) -> CleanTraining | None:
@@ -52,9 +50,7 @@ class ImageMethod(Method):
     def check(self, train: ImageSet) -> None:
         budget = self.budget(train)
         if budget.norm == "linf" and budget.radius > 1:
-            raise InputError(
-                f"{self.name}: a budget is a fraction of the pixel range; write {budget.radius:g}/255."
-            )
+            raise InputError(f"{self.name}: a budget is a fraction of the pixel range; write {budget.radius:g}/255.")
         if budget.norm == "l2" and budget.radius < math.sqrt(train.images[0].size) * LEVEL / 4:
             raise InputError(f"{self.name}: {budget} over a whole image would be lost in rounding to 8 bits.")
 

@@ -42,15 +42,11 @@ class ImageModel(Model):
         return recipe.but(clip=1) if train.large and recipe.clip is None else recipe
 
     def estimate(self, victim: Victim, device: torch.device) -> float:
-        data, defenses = image_parts(victim)
+        data, _, defenses = image_parts(victim)
         steps = victim.recipe.total_steps(-(-len(data.train) // victim.recipe.batch))
         images = steps * min(victim.recipe.batch, len(data.train))
-        passes = (
-            1
-            + sum(defense.extra_passes() for defense in defenses)
-            + FORWARD * len(data.test) / len(data.train)
-        )
+        passes = 1 + sum(defense.extra_passes() for defense in defenses) + FORWARD * len(data.test) / len(data.train)
         return images * passes * pace(self, data.train, device)
 
     def fit(self, victim: Victim, job: Job) -> dict[str, Any]:
-        return train_victim(self, victim, job)
+        return train_victim(victim, job)

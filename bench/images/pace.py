@@ -36,9 +36,7 @@ def handling(train: ImageSet, device: torch.device) -> float:
 
 
 def _measure(model: ImageModel, train: ImageSet, device: torch.device) -> float:
-    learner = Learner(
-        model.build(train), Recipe(), device, half=model.half_precision and has_bfloat16(device)
-    )
+    learner = Learner(model.build(train), Recipe(), device, half=model.half_precision and has_bfloat16(device))
     size = max(2, train.spans(1 if device.type == "cpu" else 8)[0].stop // 2)
     images, labels = train.load(slice(size), device)
     batch = Batch(images, labels, train.num_classes, labels, torch.Generator(device))

@@ -19,16 +19,12 @@ LEAST_SHARE = 0.1
 def round_chunk(images: object, clean: Tensor, labels: Tensor, budget: Budget, train: ImageSet) -> Tensor:
     """A method's output for some clean images, as the bytes to release."""
     if not isinstance(images, Tensor) or images.shape != clean.shape or not images.is_floating_point():
-        found = (
-            f"{images.dtype} {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
-        )
+        found = f"{images.dtype} {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
         raise TaskError(f"The method must return float images of shape {tuple(clean.shape)}, not {found}.")
     images = images.detach().to(clean)
     if not images.sum().isfinite():
         broken = labels[~images.sum((1, 2, 3)).isfinite()].unique().tolist()
-        raise TaskError(
-            f"The poison is NaN or infinite in class {', '.join(train.classes[k] for k in broken)}."
-        )
+        raise TaskError(f"The poison is NaN or infinite in class {', '.join(train.classes[k] for k in broken)}.")
     delta = images.clamp(0, 1).sub_(clean)
     _check_within(float(budget.sizes(delta).max()), budget)
     if budget.norm == "linf":

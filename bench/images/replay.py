@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from bench.job import Job
+from bench.meter import warming_up
 
 # Compiling takes about 30 s and saves about 30%, so shorter work than this is done eagerly.
 WORTH_COMPILING = 100.0
@@ -70,10 +71,12 @@ class Replay:
         signature = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
         self._calls[signature] += 1
         if self._calls[signature] <= WARM_UP:
-            return self._warm_up(inputs)
+            with warming_up(self._device):
+                return self._warm_up(inputs)
         if signature not in self._captures:
             try:
-                self._captures[signature] = self._record(inputs)
+                with warming_up(self._device):
+                    self._captures[signature] = self._record(inputs)
             except RuntimeError as error:
                 warnings.warn(f"This model cannot be captured, and runs eagerly: {error}", stacklevel=2)
                 self._enabled = False

@@ -51,31 +51,26 @@ class Training:
         self.step = int(saved.pop("steps done", 0))
         for key, tensor in saved.items():
             self._state[key].copy_(tensor)
+        self._orders: dict[int, Tensor] = {}
         self._images = _resident(train, job.device)
         self._labels = as_tensor(train.labels).to(job.device)
 
     def steps(self, hooks: Sequence[Hook] = ()) -> Iterator[int]:
         """Train, yielding the number of steps done after each. Every batch passes through `hooks`."""
-        order, loss = None, torch.zeros((), device=self.job.device)
+        loss = torch.zeros((), device=self.job.device)
         for step in self.job.track(range(self.step, self.total), self.name):
-            epoch, position = divmod(step, self.per_epoch)
-            if order is None or position == 0:
-                order = self._order(epoch if self.recipe.reshuffle else 0)
-            # Seeded by the step, so that a resumed training is the same as an undisturbed one.
-            batch = self._gather(order[position], self.job.reseed(self.name, step))
+            batch = self.draw(step)
             for hook in hooks:
                 batch = hook(batch)
             loss += self.learner.step(batch, self.recipe.rate(step, self.per_epoch))
             self.step = step + 1
-            if self._epoch_ended() and not loss.isfinite():
-                raise TaskError(f"The {self.name} diverged in epoch {epoch + 1}: its loss is not finite.")
+            if (self.step % self.per_epoch == 0 or self.step == self.total) and not loss.isfinite():
+                raise TaskError(
+                    f"The {self.name} diverged in epoch {step // self.per_epoch + 1}: its loss is not finite."
+                )
             yield self.step
             if self.job.checkpoint_due() and loss.isfinite():
                 self.save()
-
-    def epochs(self, hooks: Sequence[Hook] = ()) -> Iterator[int]:
-        """Train, yielding the number of epochs done after each."""
-        return (math.ceil(step / self.per_epoch) for step in self.steps(hooks) if self._epoch_ended())
 
     def run(self, hooks: Sequence[Hook] = ()) -> Training:
         """Train to the end."""
@@ -86,14 +81,16 @@ class Training:
     def save(self) -> None:
         self.job.checkpoint(self.name, self._state | {"steps done": torch.tensor(self.step)})
 
-    def _epoch_ended(self) -> bool:
-        return self.step % self.per_epoch == 0 or self.step == self.total
+    def draw(self, step: int) -> Batch:
+        """The batch of a step, before any hook. It depends on nothing but the seed, so resuming is exact."""
+        epoch = step // self.per_epoch if self.recipe.reshuffle else 0
+        if epoch not in self._orders:
+            self._orders = {epoch: self._order(epoch)}
+        return self._gather(self._orders[epoch][step % self.per_epoch], self.job.reseed(self.name, step))
 
     def _order(self, epoch: int) -> Tensor:
         """A row of indices a step. The last is filled up from the first, so that no shape varies."""
-        order = torch.randperm(
-            len(self.train), generator=self.job.generator(self.name, "order", epoch, device="cpu")
-        )
+        order = torch.randperm(len(self.train), generator=self.job.generator(self.name, "order", epoch, device="cpu"))
         spare = self.per_epoch * self.batch_size - len(order)
         return torch.cat([order, order[:spare]]).view(self.per_epoch, -1).to(self._images.device)
 

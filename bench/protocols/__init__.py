@@ -80,6 +80,4 @@ def load_protocol(name: str | Path) -> Protocol:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the protocol {file}: {error}") from error
     # A user's file keeps its suffix, so that it cannot pass for a built-in protocol.
-    return Protocol.read(
-        values | {"name": file.stem if file in BUILT_IN.values() else file.name}, owner=file.name
-    )
+    return Protocol.read(values | {"name": file.stem if file in BUILT_IN.values() else file.name}, owner=file.name)

@@ -20,6 +20,8 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    # How many of the first columns name a row, rather than measure it.
+    names: int = 1
 
 
 def spread(values: Sequence[float], digits: int = 1) -> str:
@@ -37,9 +39,7 @@ def boards(records: Iterable[Record]) -> list[Table]:
     """
     groups: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for record in records:
-        groups[record["revisions"]["dataset"], record["revisions"]["protocol"], record["model"]].append(
-            record
-        )
+        groups[record["revisions"]["dataset"], record["revisions"]["protocol"], record["model"]].append(record)
     return [_board(group) for group in groups.values()]
 
 
@@ -60,7 +60,7 @@ def _board(records: list[Record]) -> Table:
         psnr = [poison["psnr"] for poison in poisons if poison.get("psnr") is not None]
         quality = f"{fmean(psnr):.1f}" if psnr else MISSING
         rows.append([name, *(_cell(cells[defense], len(seeds)) for defense in defenses), quality])
-        notes += _cut_note(name, group[0])
+        notes += cut_note(name, group[0])
         notes += [f"{method}: {note}" for poison in poisons for note in poison["notes"]]
         notes += [f"{method} with {r['defense']}: {note}" for r in group for note in r.get("notes", ())]
     summary = "one seed" if len(seeds) == 1 else f"mean ± sample deviation over {len(seeds)} seeds"
@@ -78,9 +78,7 @@ def _cell(accuracies: list[float | None], seeds: int) -> str:
     return spread(values) + f" (n={len(values)})" * (len(values) < seeds)
 
 
-def _cut_note(name: str, record: Record) -> list[str]:
+def cut_note(name: str, record: Record) -> list[str]:
     used = record["parameters"]["method"]
-    changes = [
-        f"{key}={format_value(used[key])} ({format_value(was)})" for key, was in record["cut_down"].items()
-    ]
+    changes = [f"{key}={format_value(used[key])} ({format_value(was)})" for key, was in record["cut_down"].items()]
     return [f"{name} is cut down from its published settings: {', '.join(changes)}."] if changes else []

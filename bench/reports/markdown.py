@@ -15,7 +15,7 @@ def escape(text: str) -> str:
 
 
 def render(table: Table) -> str:
-    rule = ["---", *["---:"] * (len(table.header) - 1)]
+    rule = ["---"] * table.names + ["---:"] * (len(table.header) - table.names)
     lines = [list(map(escape, table.header)), rule, *(list(map(escape, row)) for row in table.rows)]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([f"## {escape(table.title)}", grid, *map(escape, table.notes)]) + "\n"

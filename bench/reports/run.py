@@ -20,6 +20,5 @@ def plan_table(run: Run) -> Table:
 
 def result_tables(results: Iterable[Result]) -> list[Table]:
     return boards(
-        (result.record or describe_cell(result.cell) | {"accuracy": None}) | result.cell.names()
-        for result in results
+        (result.record or describe_cell(result.cell) | {"accuracy": None}) | result.cell.names() for result in results
     )

@@ -17,17 +17,18 @@ def show(table: Table) -> None:
     console = plain_console()
     columns = list(zip(table.header, *table.rows, strict=True))
     widths = [max(map(len, column)) + 3 for column in columns]
-    blocks = [[0]]
-    for position in range(1, len(columns)):
+    names = list(range(table.names))
+    blocks = [[*names]]
+    for position in range(table.names, len(columns)):
         used = sum(widths[shown] for shown in blocks[-1])
-        if console.is_terminal and len(blocks[-1]) > 1 and used + widths[position] > console.width:
-            blocks.append([0])
+        if console.is_terminal and blocks[-1] != names and used + widths[position] > console.width:
+            blocks.append([*names])
         blocks[-1].append(position)
     console.print(f"\n{table.title}", style="bold", soft_wrap=True)
     for block in blocks:
         grid = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
         for position in block:
-            grid.add_column(table.header[position], justify="right" if position else "left")
+            grid.add_column(table.header[position], justify="left" if position in names else "right")
         for row in table.rows:
             grid.add_row(*(row[position] for position in block))
         console.width = max(console.width, sum(widths[position] for position in block))

@@ -27,9 +27,7 @@ class Pictures(Dataset):
 
 def batches(images, device, *, size=512, augment=False):
     workers, cuda = min(8, os.cpu_count()), device.type == "cuda"
-    loader = DataLoader(
-        Pictures(images, augment), size, shuffle=augment, num_workers=workers, pin_memory=cuda
-    )
+    loader = DataLoader(Pictures(images, augment), size, shuffle=augment, num_workers=workers, pin_memory=cuda)
     return ((pixels.to(device), labels.to(device)) for pixels, labels in loader)
 
 
@@ -74,3 +72,16 @@ def pil(data, device):
             delta = (delta.detach() - EPS / 10 * delta.grad.sign()).clamp(-EPS, EPS)
         poisoned.append((images - delta).clamp(0, 1).cpu())
     return torch.cat(poisoned)
+
+
+def spectra(network, images, device):
+    for image in images.load(slice(None), device)[0]:
+        torch.linalg.svdvals(torch.autograd.functional.jacobian(network, image[None]).view(images.num_classes, -1))
+
+
+def unit_gradient_sum(network, images, device):
+    total, parameters = 0, list(network.parameters())
+    for image, label in zip(*images.load(slice(None), device), strict=True):
+        parts = torch.autograd.grad(F.cross_entropy(network(image[None]), label[None]), parameters)
+        total += F.normalize(torch.cat([part.flatten() for part in parts]), dim=0)
+    return total

@@ -36,9 +36,7 @@ class Npz(Dataset):
                 "train_labels (or x_train and y_train), and the same for test."
             )
         names = arrays.get("classes", arrays.get("class_names"))
-        return from_arrays(
-            self.path.name, train, test, None if names is None else decode(names).ravel().tolist()
-        )
+        return from_arrays(self.path.name, train, test, None if names is None else decode(names).ravel().tolist())
 
     def _read(self) -> dict[str, np.ndarray]:
         try:
@@ -51,9 +49,7 @@ class Npz(Dataset):
             pickled = "allow_pickle" in str(error)
             reason = "it holds Python objects, which could run code; save plain arrays" if pickled else error
             raise InputError(f"Cannot read {self.path} as an .npz: {reason}.") from error
-        raise InputError(
-            f"{self.path.name} unpacks to {size / 2**30:.0f} GiB; the limit is {MAX_BYTES >> 30}."
-        )
+        raise InputError(f"{self.path.name} unpacks to {size / 2**30:.0f} GiB; the limit is {MAX_BYTES >> 30}.")
 
     @staticmethod
     def _take(arrays: dict[str, np.ndarray], splits: tuple[str, ...]) -> Split | None:

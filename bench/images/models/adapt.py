@@ -31,9 +31,7 @@ def fit_stem(network: nn.Module, stem: str, train: ImageSet, *, pool: str | None
 def for_transformers(recipe: Recipe, train: ImageSet, lr: float) -> Recipe:
     """AdamW, warmed up over a tenth of the training. Under the usual SGD they barely learn."""
     epochs = recipe.steps * recipe.batch / len(train) if recipe.steps else recipe.epochs
-    return recipe.but(
-        optimizer="adamw", lr=lr, momentum=0.9, weight_decay=0.05, warmup_epochs=epochs / 10, clip=1
-    )
+    return recipe.but(optimizer="adamw", lr=lr, momentum=0.9, weight_decay=0.05, warmup_epochs=epochs / 10, clip=1)
 
 
 class Prepare(nn.Module):

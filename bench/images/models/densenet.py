@@ -13,6 +13,4 @@ class DenseNet121(ImageModel):
     def build(self, train: ImageSet) -> nn.Module:
         from torchvision.models import densenet121
 
-        return fit_stem(
-            densenet121(num_classes=train.num_classes), "features.conv0", train, pool="features.pool0"
-        )
+        return fit_stem(densenet121(num_classes=train.num_classes), "features.conv0", train, pool="features.pool0")

@@ -18,6 +18,4 @@ class SmallCnn(ImageModel):
                 nn.ReLU(True),
             ]
             channels = width
-        return nn.Sequential(
-            *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, train.num_classes)
-        )
+        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, train.num_classes))

@@ -27,9 +27,7 @@ class Timm(ImageModel):
 
     def check(self, train: ImageSet) -> None:
         if not find_spec("timm"):
-            raise InputError(
-                "The timm models need an extra: run pip install '.[timm]' in the project's folder."
-            )
+            raise InputError("The timm models need an extra: run pip install '.[timm]' in the project's folder.")
         import timm
 
         if not timm.is_model(self.arch):
@@ -50,28 +48,16 @@ class Timm(ImageModel):
 
         config, channels = self._config(), train.shape[0]
         fixed = config["fixed_input_size"]
-        size = (
-            (self.size, self.size)
-            if self.size
-            else config["input_size"][1:]
-            if fixed or self.pretrained
-            else None
-        )
+        size = (self.size, self.size) if self.size else config["input_size"][1:] if fixed or self.pretrained else None
         options: dict[str, Any] = {"img_size": size} if fixed and self.size else {}
         network = timm.create_model(
             self.arch, self.pretrained, num_classes=train.num_classes, in_chans=channels, **options
         )
-        mean, std = (
-            config[key] if len(config[key]) == channels else [fmean(config[key])] for key in ("mean", "std")
-        )
+        mean, std = (config[key] if len(config[key]) == channels else [fmean(config[key])] for key in ("mean", "std"))
         return nn.Sequential(Prepare(mean, std, None if size == train.shape[1:] else size), network)
 
     def adapt(self, recipe: Recipe, train: ImageSet) -> Recipe:
-        recipe = (
-            for_transformers(recipe, train, 1e-3)
-            if self.optimizer == "adamw"
-            else super().adapt(recipe, train)
-        )
+        recipe = for_transformers(recipe, train, 1e-3) if self.optimizer == "adamw" else super().adapt(recipe, train)
         return recipe.but(lr=self.lr or recipe.lr / (10 if self.pretrained else 1))
 
     def _config(self) -> dict[str, Any]:

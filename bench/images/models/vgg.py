@@ -32,7 +32,5 @@ def _vgg(configuration: str, train: ImageSet) -> nn.Module:
         if isinstance(layer, nn.MaxPool2d):
             # Rounding up lets sides under 32 pixels through five poolings.
             layer.ceil_mode = True
-    network = nn.Sequential(
-        features, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, train.num_classes)
-    )
+    network = nn.Sequential(features, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, train.num_classes))
     return fit_stem(network, "0.0", train)
