@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bench.images import ImageSet, Recipe, Training
 from bench.images.models.linear import Linear
+from bench.images.spill import collect
 from bench.images.victim import hits
 from bench.job import Job
 
@@ -17,9 +18,8 @@ HELD_OUT = 0.2
 def probe_accuracy(clean: ImageSet, poisoned: ImageSet, job: Job) -> float:
     """The held-out accuracy, in percent, of a linear classifier that sees only the perturbations."""
     # Stored about grey, so that they go through the training loop as any images do.
-    noise = replace(clean, images=np.empty_like(clean.images))
-    for span in clean.spans(8):
-        noise.images[span] = (poisoned.images[span].astype(np.int16) - clean.images[span] + 128).clip(0, 255)
+    parts = ((poisoned.images[s].astype(np.int16) - clean.images[s] + 128).clip(0, 255) for s in clean.spans(8))
+    noise = replace(clean, images=collect(clean.images.shape, parts))
     norms = torch.cat([(images - 128 / 255).flatten(1).norm(dim=1) for images, _ in noise.chunks(job.device)])
     scale = norms.mean().clamp(min=1e-6)
 

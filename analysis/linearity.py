@@ -10,8 +10,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from bench.grid import Cell, Grid
-from bench.images import Budget, Frozen, ImageData, ImageSet, descend
+from bench.images import Frozen, ImageData, ImageSet, descend
 from bench.images.analysis import MATCHED_NOTE, ImageAnalysis, Trained, open_victim
+from bench.images.budget import UNBOUNDED
 from bench.images.defended import open_poison
 from bench.images.victim import image_parts
 from bench.job import Job
@@ -35,7 +36,7 @@ def fgsm(network: Frozen, images: Tensor, labels: Tensor, levels: tuple[int, ...
     """The perturbation of one FGSM step of each size."""
     slope, zero = network.gradient(images, labels), torch.zeros_like(images)
     for level in levels:
-        yield descend(lambda _: slope.clone(), zero, Budget("linf", 1), step=-level / 255, steps=1, origin=images)
+        yield descend(lambda _: slope.clone(), zero, UNBOUNDED, step=-level / 255, steps=1, origin=images)
 
 
 def local_error(network: nn.Module, images: Tensor, delta: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from pydantic import Field
 from bench.grid import Cell, Grid
 from bench.images.analysis import ImageAnalysis
 from bench.images.defended import open_poison
+from bench.images.picture import draw_examples, examples
 from bench.job import Job
-from bench.reports.figures import panels
 from bench.study import Probe, Rows, Summary
 from bench.tasks import Poison
 
@@ -38,8 +38,7 @@ class Quality(ImageAnalysis):
 
     def distances(self, poison: Poison, job: Job) -> Rows:
         clean, (artifact,) = poison.data.train, job.inputs
-        index = np.unique(clean.labels, return_index=True)[1][: self.examples]
-        np.save(job.folder / FILE, [clean.images[index], open_poison(clean, artifact).images[index]])
+        np.save(job.folder / FILE, examples(clean, open_poison(clean, artifact), self.examples))
         return [{name: artifact.meta[name] for name in ("psnr", "ssim", "linf", "l2", "ssim_images")}]
 
     def summarise(self, rows: DataFrame) -> list[Summary]:
@@ -52,17 +51,5 @@ class Quality(ImageAnalysis):
         ]
 
     def draw(self, rows: DataFrame, figure: Figure) -> None:
-        strips: list[tuple[str, np.ndarray]] = []
-        for method, folder in rows.drop_duplicates("method")[["method", "folder"]].itertuples(index=False):
-            clean, poisoned = np.load(folder / FILE) / 255
-            delta = poisoned - clean
-            scaled = 0.5 + delta / (2 * np.abs(delta).max((1, 2, 3), keepdims=True).clip(min=1e-9))
-            strips += [("clean", clean)] * (not strips) + [(f"{method}\nnoise, scaled", scaled), (method, poisoned)]
-        count, height, width, channels = clean.shape
-        spaces = panels(figure, 1, len(strips), width=0.7 * count, height=0.72 * height / width + 0.05)
-        for axes, (label, images) in zip(spaces, strips, strict=True):
-            gapped = np.pad(images, ((0, 0), (0, 0), (0, max(1, width // 16)), (0, 0)), constant_values=1)
-            strip = np.hstack(list(gapped))
-            axes.imshow(strip if channels == 3 else strip.mean(2), cmap="gray", vmin=0, vmax=1, interpolation="none")
-            axes.set_axis_off()
-            axes.text(-0.02, 0.5, label, transform=axes.transAxes, ha="right", va="center")
+        firsts = rows.drop_duplicates("method")[["method", "folder"]].itertuples(index=False)
+        draw_examples(figure, {method: np.load(folder / FILE) for method, folder in firsts})

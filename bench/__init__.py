@@ -6,9 +6,20 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import InputError, TaskError
 
 if TYPE_CHECKING:
-    from bench.api import analyze, list_plugins, run
+    from bench.api import analyze, clean, export, list_plugins, protect, run, status, verify
 
-__all__ = ["InputError", "TaskError", "analyze", "list_plugins", "run"]
+__all__ = [
+    "InputError",
+    "TaskError",
+    "analyze",
+    "clean",
+    "export",
+    "list_plugins",
+    "protect",
+    "run",
+    "status",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,8 @@ from bench.plugin import Plugin
 from bench.protocols import BUILT_IN, load_protocol
 from bench.registry import Registry
 from bench.specs import format_value
+from bench.suites import BUILT_IN as SUITES
+from bench.suites import read_suite
 
 CATEGORIES = {
     "methods": "method",
@@ -18,6 +20,7 @@ CATEGORIES = {
     "datasets": "dataset",
     "analyses": "analysis",
     "protocols": "protocol",
+    "suites": "suite",
 }
 
 
@@ -27,7 +30,8 @@ def catalog(what: str | None = None, plugins: str | Path | Iterable[str | Path] 
         raise unknown("category", str(what), CATEGORIES)
     registry = Registry(plugins)
     rows = [_plugin_row(plugin) for category in wanted for plugin in registry.of(category)]
-    return rows + [_protocol_row(name) for name in BUILT_IN if "protocol" in wanted]
+    rows += [_protocol_row(name) for name in BUILT_IN if "protocol" in wanted]
+    return rows + [_row(name, "suite", read_suite(name)[1].summary, {}) for name in SUITES if "suite" in wanted]
 
 
 def _plugin_row(plugin: type[Plugin]) -> dict[str, Any]:
@@ -47,11 +51,8 @@ def _protocol_row(name: str) -> dict[str, Any]:
     protocol = load_protocol(name)
     settings = {"model": protocol.model, "augmentation": protocol.augmentation}
     settings |= protocol.recipe.model_dump(exclude_unset=True)
-    parameters = {key: format_value(value) for key, value in settings.items()}
-    return {
-        "name": name,
-        "category": "protocol",
-        "summary": protocol.summary,
-        "parameters": parameters,
-        "aliases": [],
-    }
+    return _row(name, "protocol", protocol.summary, {key: format_value(value) for key, value in settings.items()})
+
+
+def _row(name: str, category: str, summary: str, parameters: dict[str, str]) -> dict[str, Any]:
+    return {"name": name, "category": category, "summary": summary, "parameters": parameters, "aliases": []}

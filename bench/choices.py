@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.plugin import Data, Dataset, Plugin
+from bench.plugin import Data, Method, Plugin
 from bench.protocols import Protocol
 from bench.registry import Registry
 from bench.specs import Spec, check_size, parse
@@ -47,27 +46,6 @@ def read_selection(registry: Registry, category: str, selection: Selection) -> l
     return stacks
 
 
-def load_dataset(registry: Registry, dataset: Named | Path) -> Data:
-    """Load a dataset given by name or by path. A name wins over a folder of the same name."""
-    sources = [cls for cls in registry.of("dataset") if issubclass(cls, Dataset)]
-    if isinstance(dataset, str) and dataset.partition("[")[0].strip().lower() not in {s.name for s in sources}:
-        path = Path(dataset).expanduser()
-        dataset = path if dataset and (path.suffix or "/" in dataset or path.exists()) else dataset
-    if isinstance(dataset, Path):
-        if not dataset.exists():
-            raise InputError(f"No such dataset: {dataset}")
-        for source in sources:
-            if source.opens(dataset):
-                return source.read({"path": dataset}, owner=source.name).load()
-        raise InputError(f"{dataset} is not a kind of dataset that can be read; see `bench list datasets`.")
-    stacks = read_selection(registry, "dataset", dataset)
-    if len(stacks) != 1 or stacks[0][0].name == "all":
-        raise InputError("A run takes one dataset.")
-    ((spec,),) = stacks
-    (source,) = (cls for cls in sources if cls in registry.find("dataset", spec.name, None))
-    return source.read(spec.params, owner=spec.name).load()
-
-
 class Resolver:
     """Fills in parameters: declared defaults, then the dataset's, the protocol's and the user's."""
 
@@ -96,8 +74,9 @@ class Resolver:
     def _choose(self, cls: type[Plugin], params: Mapping[str, Any]) -> Choice:
         name, fits = cls.name.lower(), cls.kind == self.data.kind
         for_data = cls.published(self.data.train) if fits else {}
-        imposed = self._imposed(cls)
-        plugin = cls.read(for_data | imposed | dict(params), owner=name)
+        imposed, params = self._imposed(cls), dict(params)
+        title = params.pop("name", None)
+        plugin = cls.read(for_data | imposed | params, owner=name)
         if fits:
             plugin.check(self.data.train)
         declared = {key: field.get_default(call_default_factory=True) for key, field in cls.model_fields.items()}
@@ -107,7 +86,18 @@ class Resolver:
         default = cls.read(required | for_data | imposed, owner=name)
         changed = {key: value for key, value in typed.items() if key in required or value != getattr(default, key)}
         cut = {key: published[key] for key in imposed if key not in changed and getattr(default, key) != published[key]}
+        if title is not None:
+            self._check_title(title, plugin)
+            return Choice(plugin, title, title, cut)
         return Choice(plugin, str(Spec(name, typed)), str(Spec(name, changed)), cut)
+
+    def _check_title(self, title: object, plugin: Plugin) -> None:
+        """`name=` may not pass one plugin off as another. A purified set does belong to another's row."""
+        if not isinstance(title, str) or not title.strip() or not title.isprintable() or len(title) > 100:
+            raise InputError(f"{plugin.name}: name={title!r}: it should be one line of up to 100 characters.")
+        taken = {other.name.lower() for other in self.registry.of(plugin.category)}
+        if title.lower() in taken and not (isinstance(plugin, Method) and plugin.purified_by()):
+            raise InputError(f"{plugin.name}: name={title} is the name of another {plugin.category}; choose another.")
 
     def _imposed(self, cls: type[Plugin]) -> dict[str, Any]:
         if cls.category != "method":

@@ -14,10 +14,20 @@ def choose_device(name: str = "auto") -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.lower().partition(":")
     if kind not in ("cpu", "cuda", "mps") or not (index == "" or index.isdecimal()):
-        raise InputError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+        raise InputError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N, mps or all.")
     if int(index or 0) >= (count := torch.get_device_module(kind).device_count()):
         raise InputError(f"There is no device {name!r}: PyTorch sees {count} of type {kind} here.")
     return torch.device("cpu") if kind == "cpu" else torch.device(kind, int(index or 0))
+
+
+def choose_devices(names: str, workers: int | None) -> list[torch.device]:
+    """The device of each worker. By default each device has one; more take turns."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if names.lower() == "all" else None
+    listed = names.strip().rstrip(",").split(",") if gpus is None else gpus or ["cpu"]
+    devices = [choose_device(name.strip()) for name in listed]
+    if workers and workers < len(devices):
+        raise InputError(f"--workers {workers} would leave some of the {len(devices)} devices idle.")
+    return [devices[number % len(devices)] for number in range(workers or len(devices))]
 
 
 @cache

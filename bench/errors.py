@@ -8,6 +8,10 @@ class InputError(ValueError):
     """The request is wrong. Raised before any training; the command exits with status 2."""
 
 
+class Misaligned(InputError):
+    """A poison is not of the clean set that it is given with."""
+
+
 class TaskError(RuntimeError):
     """A result cannot be trusted, so the cells that need it fail and the others go on."""
 
@@ -26,3 +30,7 @@ def one_line(error: BaseException) -> str:
     """The first line of an error's message, with its type unless it is one of ours."""
     line = next(iter(str(error).strip().splitlines()), "")
     return line if isinstance(error, InputError | TaskError) else f"{type(error).__name__}: {line}"
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs an extra: run pip install '.[{extra}]' in the project's folder.")

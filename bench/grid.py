@@ -9,8 +9,8 @@ from typing import Any
 from bench.choices import Choice, Resolver
 from bench.errors import InputError
 from bench.keys import digest
-from bench.plugin import Data
-from bench.protocols import Protocol
+from bench.plugin import Data, Method
+from bench.protocols import Protocol, Recipe
 from bench.specs import Spec, check_size
 from bench.tasks import Poison, Victim
 
@@ -50,6 +50,7 @@ class Cell:
             "defense": self.defense.typed,
             "model": self.model.typed,
             "seed": self.seed,
+            "poison_seed": self.poison.seed,
         }
 
 
@@ -61,6 +62,7 @@ class Grid:
         self.clean = resolver.one("method", "clean")
         self._base = resolver.one("defense", self.protocol.augmentation)
         self._poisons: dict[tuple[str, int], Poison] = {}
+        self._recipes: dict[str, Recipe] = {}
         if not self._base.plugin.base:
             raise InputError(f"{self.protocol.name}: {self._base.label} is not a base augmentation.")
 
@@ -70,19 +72,24 @@ class Grid:
         defenses: Sequence[tuple[Spec, ...]],
         models: Sequence[tuple[Spec, ...]],
         seeds: Sequence[int],
+        poison_seeds: Sequence[int] | None = None,
     ) -> list[Cell]:
         """Cells that share a poison are adjacent, and each seed is whole before the next starts."""
-        rows = _unique([self.clean] * self.controls + self.choose("method", methods))
+        controls = [(Spec(name),) for name in self.data.controls if self.controls]
+        rows = _unique(self.choose("method", [*controls, *methods]))
         columns = self.columns(defenses)
         victims = _unique(self.choose("model", models)) if models else [self.default_model()]
-        check_size(len(rows) * len(columns) * len(victims) * len(seeds))
-        return [
-            self.cell(method, column, model, seed)
-            for seed, method, column, model in itertools.product(seeds, rows, columns, victims)
-        ]
+        check_size(len(rows) * len(columns) * len(victims) * len(seeds) * len(poison_seeds or [0]))
+        fixed: list[int | None] = [*poison_seeds] if poison_seeds else [None]
+        crossed = itertools.product(seeds, fixed, rows, columns, victims)
+        cells = (self.cell(method, column, model, seed, crafted) for seed, crafted, method, column, model in crossed)
+        return list({cell.key: cell for cell in cells}.values())
 
     def default_model(self) -> Choice:
-        return self.resolver.one("model", self.protocol.model)
+        model = self.resolver.one("model", self.protocol.model)
+        if reason := self.resolver.declined(model.plugin):
+            raise InputError(f"The protocol {self.protocol.name} is not for this data: {reason}.")
+        return model
 
     def choose(self, category: str, stacks: Sequence[tuple[Spec, ...]]) -> list[Choice]:
         return [choice for (spec,) in stacks for choice in self._usable(category, spec)]
@@ -104,24 +111,29 @@ class Grid:
         shown = [layer for layer in stack if layer.label != self._base.label] or stack
         return Column(tuple(stack), "+".join(c.typed for c in shown), "+".join(c.label for c in shown))
 
-    def cell(self, method: Choice, column: Column, model: Choice, seed: int) -> Cell:
+    def cell(self, method: Choice, column: Column, model: Choice, seed: int, poison_seed: int | None = None) -> Cell:
+        crafted = seed if poison_seed is None else poison_seed
         defenses = tuple(layer.plugin for layer in column.layers)
         source = self.clean if any(defense.ignores_poison() for defense in defenses) else method
+        if (tool := method.plugin.purified_by()) and column.label.partition("+")[0] != tool:
+            plain = column.label == self._base.label
+            column = Column(column.layers, *(tool if plain else f"{tool}+{s}" for s in (column.typed, column.label)))
         label = f"train {model.typed} on {source.typed} with {column.typed}, seed {seed}"
-        recipe = model.plugin.adapt(self.protocol.recipe, self.data.train)
-        victim = Victim(label, seed, self.poison(source, seed), defenses, model.plugin, recipe)
-        return Cell(self.data, self.protocol, method, column, model, seed, self.poison(method, seed), victim)
+        if model.label not in self._recipes:
+            self._recipes[model.label] = model.plugin.adapt(self.protocol.recipe, self.data.train)
+        victim = Victim(label, seed, self.poison(source, crafted), defenses, model.plugin, self._recipes[model.label])
+        return Cell(self.data, self.protocol, method, column, model, seed, self.poison(method, crafted), victim)
 
     def poison(self, method: Choice, seed: int) -> Poison:
         seed = seed if method.plugin.seeded else 0
-        if (method.label, seed) not in self._poisons:
+        if (key := (method.plugin.identity, seed)) not in self._poisons:
             name = getattr(method.plugin, "surrogate", None)
             surrogate = self.resolver.one("model", name).plugin if name else None
             if surrogate and (reason := self.resolver.declined(surrogate)):
                 raise InputError(f"{method.typed} cannot use its surrogate: {reason}.")
             label = f"craft {method.typed}" + f", seed {seed}" * method.plugin.seeded
-            self._poisons[method.label, seed] = Poison(label, seed, self.data, method.plugin, surrogate)
-        return self._poisons[method.label, seed]
+            self._poisons[key] = Poison(label, seed, self.data, method.plugin, surrogate)
+        return self._poisons[key]
 
     def _usable(self, category: str, spec: Spec) -> list[Choice]:
         usable = []
@@ -141,4 +153,13 @@ class Grid:
 
 
 def _unique(items: list[Any]) -> list[Any]:
-    return list({item.label: item for item in items}.values())
+    """Choices or columns, once each. Two that differ may not share a label."""
+    kept: dict[object, tuple[Any, list[str]]] = {}
+    for item in items:
+        plugins = [layer.plugin for layer in item.layers] if isinstance(item, Column) else [item.plugin]
+        key = item.label, plugins[0].purified_by() if isinstance(plugins[0], Method) else None
+        identities = [plugin.identity for plugin in plugins]
+        if kept.setdefault(key, (item, identities))[1] != identities:
+            raise InputError(f"Two different settings are both called {item.label!r}; give each its own name.")
+        kept[key] = item, identities
+    return [item for item, _ in kept.values()]

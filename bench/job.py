@@ -24,6 +24,10 @@ T = TypeVar("T")
 CHECKPOINT_EVERY = 60.0
 
 
+class OutOfTime(Exception):
+    """The run's time is up. Raised just after a checkpoint, so nothing is lost."""
+
+
 def save_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     # Copied, because safetensors refuses tied weights and any layout but the plain one.
     plain = {k: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for k, t in tensors.items()}
@@ -42,6 +46,8 @@ class Job:
     reporter: Reporter = field(default_factory=lambda: Reporter(quiet=True))
     # Seconds of planned work that would reuse what this job compiles.
     horizon: float = 0.0
+    # As `time.time()`.
+    deadline: float | None = None
     notes: list[str] = field(default_factory=list)
     # Further figures for the record, as JSON values.
     details: dict[str, Any] = field(default_factory=dict)
@@ -89,20 +95,22 @@ class Job:
     def note(self, text: str) -> None:
         """Say something that a reader of the result must know. It is kept in the record."""
         self.notes.append(text)
-        self.reporter.say(f"  {text}")
+        self.reporter.detail(text)
 
     def scratch(self, name: str) -> Path:
         """A file that outlives a kill but not the task."""
         return self.folder / f"{SCRATCH}{name}"
 
     def checkpoint_due(self) -> bool:
-        return time.monotonic() - self._saved >= CHECKPOINT_EVERY
+        return time.monotonic() - self._saved >= CHECKPOINT_EVERY or self._expired()
 
     def checkpoint(self, name: str, state: Mapping[str, Tensor]) -> None:
         save_tensors(self.scratch(f"{name}.safetensors"), state)
         reading = {name: torch.tensor(value, dtype=torch.float64) for name, value in self.meter.read().items()}
         save_tensors(self.scratch("meter.safetensors"), reading)
         self._saved = time.monotonic()
+        if self._expired():
+            raise OutOfTime
 
     def restore(self, name: str) -> dict[str, Tensor]:
         """The last checkpoint of that name; empty if there is none that can be read."""
@@ -110,3 +118,6 @@ class Job:
             return load_file(self.scratch(f"{name}.safetensors"))
         except (FileNotFoundError, SafetensorError):
             return {}
+
+    def _expired(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline

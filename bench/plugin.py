@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from bench.job import Job
     from bench.protocols import Recipe
+    from bench.source import Source
     from bench.tasks import Poison, Task, Victim
 
 
@@ -31,10 +32,20 @@ class Data(ABC):
     train: Any
     protocol: str = "paper"
     caveat: str = ""
+    # The methods that every table of this kind of data has as its controls.
+    controls: ClassVar[tuple[str, ...]] = ("clean",)
 
     @abstractmethod
     def describe(self) -> str:
         """Its size, in a few words."""
+
+    @abstractmethod
+    def for_validation(self, share: float) -> Data:
+        """A dataset that is scored on held-out clean training data, and has nothing of the test set."""
+
+    @abstractmethod
+    def as_source(self) -> Source:
+        """Its training part, to write poisons of it and to compare them with it."""
 
 
 class Plugin(Settings):
@@ -105,8 +116,21 @@ class Dataset(Plugin):
         """Whether `--dataset PATH` is for this plugin, which then gets it as its `path` parameter."""
         return False
 
+    @classmethod
+    def adopt(cls, given: object, size: int | None) -> Data | None:
+        """The data in a Python object, if it is of a type that this plugin reads."""
+        return None
+
     @abstractmethod
     def load(self) -> Data: ...
+
+    def stand_in(self) -> Data | None:
+        """For planning, where the data is not on disk: blank data of its known size."""
+        return None
+
+    def source(self) -> Source:
+        """The data as its owner releases it, for `bench protect` and `bench verify`."""
+        return self.load().as_source()
 
 
 class Method(Plugin):
@@ -116,6 +140,10 @@ class Method(Plugin):
     control: ClassVar[bool] = False
     # An unseeded method is crafted once for all seeds.
     seeded: ClassVar[bool] = True
+
+    def purified_by(self) -> str | None:
+        """The name of a defense that has already been applied to this method's output."""
+        return None
 
     def needs(self, poison: Poison) -> Sequence[Task]:
         """Work that must be finished before crafting, and that other methods may share."""

@@ -19,7 +19,9 @@ def duration(seconds: float) -> str:
 
 
 class Reporter:
-    def __init__(self, *, quiet: bool = False) -> None:
+    def __init__(self, *, quiet: bool = False, indent: str | None = None) -> None:
+        """A worker shares the terminal, so it draws no bars, and its `indent` says whose each line is."""
+        self.quiet, self._indent = quiet, indent
         self._console = Console(file=sys.stderr, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._bars = Progress(
             TextColumn("  {task.description}", markup=False),
@@ -34,8 +36,12 @@ class Reporter:
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)
 
+    def detail(self, line: str) -> None:
+        """A line about the task in hand."""
+        self.say(f"{self._indent or '  '}{line}")
+
     def track(self, items: Sequence[T], label: str) -> Iterator[T]:
-        live = self._console.is_terminal and not self._console.quiet
+        live = self._console.is_terminal and not self.quiet and not self._indent
         return (self._with_bar if live else self._with_lines)(items, label)
 
     def close(self) -> None:
@@ -59,5 +65,5 @@ class Reporter:
             yield item
             if (now := time.monotonic()) - said >= LINE_EVERY:
                 left = (now - start) / done * (len(items) - done)
-                self.say(f"  {label}: {done:,}/{len(items):,}, {duration(left)} left")
+                self.detail(f"{label}: {done:,}/{len(items):,}, {duration(left)} left")
                 said = now

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 AXES = ("method", "defense", "model")
-_REQUIRED = {"dataset", "protocol", *AXES, "seed", "accuracy", "revisions", "parameters", "recorded"}
+_REQUIRED = {"dataset", "protocol", *AXES, "seed", "poison_seed", "accuracy", "revisions", "parameters", "recorded"}
 
 
 def describe_cell(cell: "Cell") -> Record:
@@ -27,6 +27,7 @@ def describe_cell(cell: "Cell") -> Record:
         "defense": cell.defense.label,
         "model": cell.model.label,
         "control": method.control,
+        "purified": bool(method.purified_by()),
         "cut_down": dict(cell.method.cut),
         "remarks": list(filter(None, [cell.data.caveat, *(plugin.remark for plugin in plugins)])),
         "parameters": {
@@ -55,10 +56,14 @@ def make_record(cell: "Cell", victim: dict[str, Any]) -> Record:
         "notes": victim["notes"],
         "details": victim["details"],
         # None where the defense discards the poison.
-        "poison": victim["poison"] if victim["poison"]["key"] == cell.poison.key else None,
+        "poison": _without_run(victim["poison"]) if victim["poison"]["key"] == cell.poison.key else None,
         "hardware": victim["hardware"],
         "versions": victim["versions"],
     }
+
+
+def _without_run(meta: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in meta.items() if key != "run"}
 
 
 def record_path(workspace: Workspace, cell: "Cell") -> Path:
@@ -94,10 +99,14 @@ def current(records: Iterable[Record]) -> list[Record]:
     def board(record: Record) -> tuple[str, str]:
         return record["revisions"]["dataset"], record["revisions"]["protocol"]
 
-    latest = {(board(r), axis, r[axis]): r["revisions"][axis] for r in records for axis in AXES}
+    def axes(record: Record) -> tuple[str, ...]:
+        """A purified set stands in its method's row, but is no revision of that method."""
+        return AXES[1:] if record["purified"] else AXES
+
+    latest = {(board(r), axis, r[axis]): r["revisions"][axis] for r in records for axis in axes(r)}
     cells = {
-        (board(r), r["seed"], *(r[axis] for axis in AXES)): r
+        (board(r), r["seed"], r["poison_seed"], *(r[axis] for axis in AXES)): r
         for r in records
-        if all(latest[board(r), axis, r[axis]] == r["revisions"][axis] for axis in AXES)
+        if all(latest[board(r), axis, r[axis]] == r["revisions"][axis] for axis in axes(r))
     }
     return list(cells.values())

@@ -1,7 +1,9 @@
 """Typed, validated, immutable settings: the base of every plugin, recipe and protocol."""
 
 import re
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -9,6 +11,15 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from bench.errors import InputError, unknown
 
 _FRACTION = re.compile(r"(-?\d+\.?\d*)\s*/\s*(0*[1-9]\d*)")
+
+
+def read_toml(file: Path, what: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeError as error:
+        raise InputError(f"Cannot read the {what} {file}: save it as UTF-8.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the {what} {file}: {error}") from error
 
 
 class Settings(BaseModel):
@@ -22,7 +33,8 @@ class Settings(BaseModel):
             return value
         annotation = cls.model_fields[str(info.field_name)].annotation
         types = (annotation, *get_args(annotation))
-        if type(None) in types and value.lower() == "none":
+        # Where a list of names is allowed too, `none` is the defense of that name.
+        if type(None) in types and list[str] not in types and value.lower() == "none":
             return None
         if get_origin(annotation) is Literal:
             return next((choice for choice in types[1:] if str(choice).lower() == value.lower()), value)

@@ -116,3 +116,8 @@ def _split(text: str, separator: str) -> list[str]:
     if awaited:
         raise InputError(f"Missing {awaited[-1]!r} in {text!r}. In a shell, put the whole option in quotes.")
     return [*parts, text[start:].strip()]
+
+
+def natural(text: str) -> str:
+    """A sort key under which quality=90 comes before quality=100, and 2.png before 10.png."""
+    return re.sub(r"(?<![\d.])\d+", lambda number: number[0].zfill(20), text)

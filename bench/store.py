@@ -5,12 +5,12 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from bench.errors import InputError
 from bench.keys import file_digest
@@ -61,6 +61,20 @@ def read_json(path: Path) -> dict[str, Any] | None:
     return content
 
 
+def lock(path: Path) -> FileLock:
+    """The system releases it if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with FileLock(path).acquire(blocking=False) if path.exists() else nullcontext():
+            return False
+    except Timeout:
+        return True
+
+
 @dataclass(frozen=True)
 class Artifact:
     """A finished task: its folder of files, and its measurements with the hash of each file."""
@@ -89,10 +103,16 @@ class Workspace:
         meta = read_json(folder / META)
         return Artifact(folder, meta) if meta and "files" in meta else None
 
+    def has(self, shelf: str, key: str) -> bool:
+        return (self.root / shelf / key / META).exists()
+
     def lock(self, key: str) -> FileLock:
-        """Held while a task runs. The system releases it if the process dies."""
-        (self.root / "work").mkdir(parents=True, exist_ok=True)
-        return FileLock(self.root / "work" / f"{key}.lock")
+        """Held while a task runs."""
+        return lock(self.marker(key).with_suffix(".lock"))
+
+    def marker(self, key: str) -> Path:
+        """Says who began an unfinished task, and when."""
+        return self.root / "work" / f"{key}.json"
 
     def work_folder(self, key: str) -> Path:
         """Where a task writes. It outlives a kill, so checkpoints go here too."""
@@ -114,8 +134,16 @@ class Workspace:
             folder.rename(old)
         work.rename(folder)
         shutil.rmtree(old, ignore_errors=True)
-        self.failure_log(key).unlink(missing_ok=True)
+        for file in (self.failure_log(key), self.marker(key)):
+            file.unlink(missing_ok=True)
         return Artifact(folder, meta)
 
     def failure_log(self, key: str) -> Path:
         return self.root / "failures" / f"{key}.txt"
+
+    def failure(self, key: str) -> str | None:
+        """Why a task failed the last time that it was tried, if it did."""
+        try:
+            return self.failure_log(key).read_text(encoding="utf-8").partition("\n")[0]
+        except FileNotFoundError:
+            return None

@@ -115,4 +115,6 @@ class Analysis(Plugin):
         if any(layer.plugin.name == name for layer in cell.defense.layers):
             raise InputError(f"{self.name} applies {name} itself; leave it out of the defenses.")
         (layer,) = grid.resolver.resolve("defense", Spec(name, params))
-        return grid.cell(cell.method, grid.column([*cell.defense.layers, layer]), cell.model, cell.seed)
+        return grid.cell(
+            cell.method, grid.column([*cell.defense.layers, layer]), cell.model, cell.seed, cell.poison.seed
+        )

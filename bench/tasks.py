@@ -1,7 +1,7 @@
 """Units of work. Each is named by a hash of what determines its result, and of nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -94,3 +94,13 @@ class Victim(Task):
     def run(self, job: Job) -> dict[str, Any]:
         # Another device crafts other bytes under the same key, so the victim keeps its poison's hashes.
         return {"scores": self.model.fit(self, job), "poison": job.inputs[0].meta}
+
+
+def closure(goals: Iterable[Task]) -> dict[str, Task]:
+    """These tasks and all that they need, by key."""
+    tasks, queue = {}, list(goals)
+    while queue:
+        if (task := queue.pop()).key not in tasks:
+            tasks[task.key] = task
+            queue += task.needs()
+    return tasks

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from torch import Tensor
 
 from bench.images import Batch, Budget, Crafting, ImageMethod, ImageSet, Perturb
+from bench.images.budget import UNBOUNDED
 
 
 def _odd(size: int) -> int:
@@ -33,7 +34,7 @@ class Cuda(ImageMethod):
         return {"size": 9, "blur": 0.06} if train.large else {}
 
     def budget(self, train: ImageSet) -> Budget:
-        return Budget("linf", 1)
+        return UNBOUNDED
 
     def craft(self, crafting: Crafting) -> Perturb:
         filters = self.filters(crafting.train.num_classes, crafting.job.seed).to(crafting.device)

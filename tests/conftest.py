@@ -18,6 +18,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def data_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("BENCH_DATA", str(tmp_path / "data-folder"))
+    return tmp_path / "data-folder"
+
+
 @pytest.fixture
 def npz(tmp_path):
     np.savez(tmp_path / "toy.npz", **arrays(toy()))

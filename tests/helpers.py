@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
 from bench.choices import Resolver, read_selection
+from bench.execution.scheduler import Scheduler
+from bench.execution.worker import Terms
 from bench.grid import Grid
 from bench.images import Batch, Frozen, ImageData, ImageSet, Recipe, Training
 from bench.images.defended import open_poison
@@ -16,7 +19,6 @@ from bench.job import Job
 from bench.progress import Reporter
 from bench.protocols import load_protocol
 from bench.registry import Registry
-from bench.scheduler import Scheduler
 from bench.store import Workspace
 
 CPU = torch.device("cpu")
@@ -65,14 +67,28 @@ def arrays(data):
     }
 
 
+def photo(height, width, seed=0):
+    """Smooth, and unlike that of any other seed."""
+    cells = np.random.default_rng(seed).integers(20, 236, (4, 4, 3), np.uint8)
+    return Image.fromarray(cells).resize((width, height), Image.Resampling.BILINEAR)
+
+
+def write_folder(root, data, classes=None):
+    for name, split in (("train", data.train), ("test", data.test)):
+        for number, (image, label) in enumerate(zip(split.images, split.labels, strict=True)):
+            (folder := root / name / (classes or split.classes)[label]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image.squeeze()).save(folder / f"{number}.png")
+    return root
+
+
 def grid(data, protocol=TINY):
     return Grid(Resolver(REGISTRY, data, load_protocol(protocol)))
 
 
 def make(task, out=None, device=CPU):
-    scheduler = Scheduler([task], Workspace(out or scratch()), device)
+    scheduler = Scheduler([task], Terms(Workspace(out or scratch())), device)
     list(scheduler.run(Reporter(quiet=True)))
-    assert not scheduler.errors, scheduler.workspace.failure_log(next(iter(scheduler.errors))).read_text()
+    assert not scheduler.errors, scheduler.terms.workspace.failure_log(next(iter(scheduler.errors))).read_text()
     return scheduler.artifacts[task.key]
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from bench import InputError
-from bench.choices import load_dataset
 from bench.images import ImageData
+from bench.loading import load_dataset
 
 from helpers import REGISTRY, arrays, toy
 

@@ -4,11 +4,12 @@ import sys
 
 import typer
 
-from bench.cli.analyze import analyze_command
 from bench.cli.listing import list_command
 from bench.cli.options import with_grid_options
-from bench.cli.run import run_command
-from bench.errors import InputError
+from bench.cli.releases import export_command, protect_command, verify_command
+from bench.cli.run import analyze_command, run_command
+from bench.cli.upkeep import clean_command, status_command
+from bench.errors import InputError, TaskError
 
 app = typer.Typer(
     help="The benchmark of unlearnable examples: cross methods with defenses and rank them.",
@@ -20,12 +21,17 @@ app = typer.Typer(
 )
 app.command("run")(with_grid_options(run_command))
 app.command("analyze")(with_grid_options(analyze_command))
+app.command("protect")(protect_command)
+app.command("verify")(verify_command)
+app.command("export")(export_command)
 app.command("list")(list_command)
+app.command("status")(status_command)
+app.command("clean")(clean_command)
 
 
 def main() -> None:
     try:
         app()
-    except (InputError, OSError) as error:
+    except (InputError, TaskError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -7,7 +7,7 @@ from typer import Argument
 
 from bench.cli import options as o
 
-What = Annotated[str | None, Argument(help="methods, defenses, models, datasets, analyses or protocols.")]
+What = Annotated[str | None, Argument(help="methods, defenses, models, datasets, analyses, protocols or suites.")]
 
 
 def list_command(what: What = None, plugins: o.Plugins = None, json: o.Json = False) -> None:

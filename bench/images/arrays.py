@@ -6,26 +6,31 @@ import numpy as np
 
 from bench.errors import InputError
 from bench.images.data import MIN_SIDE, ImageData, ImageSet, check_shape
+from bench.images.spill import collect, pieces
 
 TEST_SHARE = 0.2
+HELD_OUT = f"It has no test split, so a seeded, stratified {TEST_SHARE:.0%} of it is held out for testing."
 Split = tuple[np.ndarray, np.ndarray]
 
 
 def from_arrays(name: str, train: Split, test: Split | None, classes: Sequence[str] | None = None) -> ImageData:
     """A dataset from (images, labels) pairs. Without a test split, a seeded share is held out."""
+    whole, *rest = read_splits(name, train, test, classes)
+    if rest:
+        return ImageData(name, whole, rest[0])
+    kept, held = map(whole.subset, whole.split(TEST_SHARE, seed=0))
+    return ImageData(name, kept, held, caveat=HELD_OUT)
+
+
+def read_splits(name: str, train: Split, test: Split | None, classes: Sequence[str] | None) -> list[ImageSet]:
     splits = {"training": train} | ({"test": test} if test else {})
     images = [read_images(pair[0], f"{name}: the {split} images") for split, pair in splits.items()]
-    labels = [_flatten(pair[1], f"{name}: the {split} labels") for split, pair in splits.items()]
+    labels = [flat_labels(pair[1], f"{name}: the {split} labels") for split, pair in splits.items()]
     for split, some_images, some_labels in zip(splits, images, labels, strict=True):
         if len(some_images) != len(some_labels):
             raise InputError(f"{name} has {len(some_images):,} {split} images but {len(some_labels):,} labels.")
     indices, names = _number_classes(name, labels, classes)
-    sets = [ImageSet(*pair, names) for pair in zip(images, indices, strict=True)]
-    if test:
-        return ImageData(name, sets[0], sets[1])
-    kept, held = sets[0].split(TEST_SHARE, seed=0)
-    caveat = f"{name} has no test split, so a seeded, stratified {TEST_SHARE:.0%} of it is held out for testing."
-    return ImageData(name, sets[0].subset(kept), sets[0].subset(held), caveat=caveat)
+    return [ImageSet(*pair, names) for pair in zip(images, indices, strict=True)]
 
 
 def read_images(array: np.ndarray, what: str) -> np.ndarray:
@@ -34,17 +39,18 @@ def read_images(array: np.ndarray, what: str) -> np.ndarray:
         raise InputError(f"{what} are of type {array.dtype}, not numbers.")
     array = channels_last(array, what)
     check_shape(what, array.shape)
-    scale = _scale(array, what)
-    if array.dtype != np.uint8:
-        source, array = array, np.empty(array.shape, np.uint8)
-        rows = max(1, 2**22 // source[0].size)
-        for first in range(0, len(source), rows):
-            array[first : first + rows] = np.rint(source[first : first + rows].astype(np.float32) * scale)
-    if array.shape[3] == 4:
-        if array[..., 3].min() < 255:
+    scale = pixel_scale(array, what)
+    if array.dtype == np.uint8 and array.shape[3] < 4 and array.flags.c_contiguous:
+        # A view, so that marking it read-only leaves the caller's array as it was.
+        return array.view()
+
+    def convert(piece: slice) -> np.ndarray:
+        part = array[piece] if array.dtype == np.uint8 else np.rint(array[piece].astype(np.float32) * scale)
+        if part.shape[3] == 4 and part[..., 3].min() < 255:
             raise InputError(f"{what} have a fourth channel, which may be transparency or data; keep three.")
-        array = array[..., :3]
-    return np.ascontiguousarray(array)
+        return part[..., :3]
+
+    return collect((*array.shape[:3], min(3, array.shape[3])), map(convert, pieces(len(array), array[0].nbytes)))
 
 
 def channels_last(array: np.ndarray, what: str) -> np.ndarray:
@@ -57,7 +63,7 @@ def channels_last(array: np.ndarray, what: str) -> np.ndarray:
     raise InputError(f"{what} have shape {array.shape}; expected N x H x W, with 1 to 3 channels first or last.")
 
 
-def _scale(array: np.ndarray, what: str) -> int:
+def pixel_scale(array: np.ndarray, what: str) -> int:
     """What to multiply the values by to have levels of 255."""
     low, high = float(array.min()), float(array.max())
     slack = 1e-3
@@ -70,7 +76,7 @@ def _scale(array: np.ndarray, what: str) -> int:
     return 1
 
 
-def _flatten(labels: np.ndarray, what: str) -> np.ndarray:
+def flat_labels(labels: np.ndarray, what: str) -> np.ndarray:
     """One whole number or string an image."""
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

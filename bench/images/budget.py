@@ -38,7 +38,7 @@ StepSize = Annotated[float, Field(gt=0, le=2)]
 
 @dataclass(frozen=True)
 class Budget:
-    """How far each image may move. `l0` counts pixels; `Budget("linf", 1)` is no limit at all."""
+    """How far each image may move. `l0` counts pixels."""
 
     norm: Literal["linf", "l2", "l0"]
     radius: float
@@ -73,6 +73,9 @@ class Budget:
         if self.norm == "linf":
             return Budget("linf", math.floor(self.radius * 255 + 1e-6) / 255)
         return Budget(self.norm, self.radius + (self.norm == "l2") * math.sqrt(values) * LEVEL / 2)
+
+
+UNBOUNDED = Budget("linf", 1)
 
 
 def either_budget(name: str, eps: float | None, l2: float | None, default: Budget) -> Budget:

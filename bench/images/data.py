@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,8 +10,11 @@ import torch
 from torch import Tensor
 
 from bench.errors import InputError, unknown
+from bench.images.spill import take
 from bench.keys import digest
 from bench.plugin import Data
+from bench.sampling import stratify
+from bench.source import Source
 
 MIN_SIDE, MAX_SIDE = 8, 2048
 MAX_IMAGES = 20_000_000
@@ -19,6 +22,7 @@ MAX_IMAGES = 20_000_000
 LARGE_SIDE = 128
 # As float32, a chunk of this many values and its gradient stay in a core's cache.
 CHUNK_VALUES = 128 * 32 * 32 * 3
+SINGLE_CLASS = "has a single class. Methods tie noise to labels, and would protect nothing."
 # Standard sets by fingerprint, so that each has its name wherever it was loaded from.
 KNOWN = {"c793415b05bdf1aa9ec3cf7d": "cifar10"}
 
@@ -41,12 +45,23 @@ def to_stored(images: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a set's images stand among all the training images of their source, to line a poison up with them."""
+
+    rows: np.ndarray
+    count: int
+    # Of all `count`, where the source is a folder.
+    names: Sequence[str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class ImageSet:
     """`images` is uint8, N x H x W x C, and may be memory-mapped; `labels` index `classes`."""
 
     images: np.ndarray
     labels: np.ndarray
     classes: tuple[str, ...]
+    taken_from: Origin | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -65,6 +80,15 @@ class ImageSet:
     def large(self) -> bool:
         return min(self.shape[1:]) >= LARGE_SIDE
 
+    @property
+    def origin(self) -> Origin:
+        return self.taken_from or Origin(np.arange(len(self)), len(self))
+
+    @property
+    def blank(self) -> bool:
+        """Whether this is a stand-in, which has a dataset's size and none of its pixels."""
+        return len(self) > 1 and self.images.strides[0] == 0
+
     def label_of(self, name: str) -> int:
         """A class by its name or, unless the names are numbers themselves, by its number."""
         for names in (self.classes, [known.lower() for known in self.classes]):
@@ -75,7 +99,11 @@ class ImageSet:
         raise unknown("class", name, self.classes)
 
     def subset(self, index: np.ndarray | slice) -> "ImageSet":
-        return replace(self, images=self.images[index], labels=self.labels[index])
+        if self.blank:
+            images = self.images[: len(self.labels[index])]
+        else:
+            images = self.images[index] if isinstance(index, slice) else take(self.images, index)
+        return ImageSet(images, self.labels[index], self.classes, replace(self.origin, rows=self.origin.rows[index]))
 
     def sample(self, count: int, seed: int) -> "ImageSet":
         """A seeded choice of at most `count` images."""
@@ -90,20 +118,16 @@ class ImageSet:
 
     def load(self, index: np.ndarray | slice, device: torch.device) -> tuple[Tensor, Tensor]:
         """Float images and their labels, as copies on the device."""
-        return to_float(as_tensor(self.images[index]).to(device)), torch.tensor(self.labels[index], device=device)
+        return to_float(as_tensor(np.ascontiguousarray(self.images[index])).to(device)), torch.tensor(
+            self.labels[index], device=device
+        )
 
     def chunks(self, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         """The whole set in order, in pieces of a size that suits the device."""
         return (self.load(span, device) for span in self.spans(1 if device.type == "cpu" else 8))
 
     def split(self, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Sorted indices of the rest and of a stratified share. Every class keeps an image in the rest."""
-        order = np.random.default_rng(seed).permutation(len(self))
-        order = order[np.argsort(self.labels[order], kind="stable")]
-        counts = np.bincount(self.labels)
-        rank = np.arange(len(self)) - np.repeat(np.cumsum(counts) - counts, counts)
-        taken = rank < np.repeat(np.minimum(np.maximum(np.rint(share * counts), 1), counts - 1), counts)
-        return np.sort(order[~taken]), np.sort(order[taken])
+        return stratify(self.labels, share, seed)
 
 
 @dataclass(eq=False)
@@ -124,8 +148,12 @@ class ImageData(Data):
             shapes = f"{self.train.images.shape[1:]} and {self.test.images.shape[1:]}"
             raise InputError(f"{self.name}: training and test images differ in shape, {shapes}.")
         if len(np.unique(self.train.labels)) < 2:
-            raise InputError(f"{self.name} has a single class. Methods tie noise to labels, and would protect nothing.")
-        self.fingerprint = _fingerprint(self.train, self.test)
+            raise InputError(f"{self.name} {SINGLE_CLASS}")
+        if self.train.blank:
+            known = (fingerprint for fingerprint, name in KNOWN.items() if name == self.name)
+            self.fingerprint = next(known, digest("not on disk", self.name))
+        else:
+            self.fingerprint = _fingerprint(self.train, self.test)
         self.name = KNOWN.get(self.fingerprint, self.name)
 
     def describe(self) -> str:
@@ -134,6 +162,24 @@ class ImageData(Data):
             f"{len(self.train):,} training and {len(self.test):,} test images, "
             f"{height}x{width}x{channels}, {self.train.num_classes} classes"
         )
+
+    def as_source(self) -> Source:
+        from bench.images.sources import ImageSource
+
+        return ImageSource(self.name, self.train, [])
+
+    def for_validation(self, share: float) -> "ImageData":
+        kept, held = map(self.train.subset, self.train.split(share, seed=0))
+        caveat = f"Scored on a clean {share:.0%} of the training set, which is held out, and not on the test set."
+        name, caveat = f"{self.name}[validation={share:g}]", f"{self.caveat} {caveat}".strip()
+        return ImageData(name, kept, held, self.protocol, caveat)
+
+
+def stand_in(name: str, sizes: tuple[int, int], side: int, classes: int) -> ImageData:
+    """Colour images in these numbers, in no memory at all."""
+    grey, names = np.full((side, side, 3), 128, np.uint8), tuple(map(str, range(classes)))
+    train, test = (ImageSet(np.broadcast_to(grey, (n, *grey.shape)), np.arange(n) % classes, names) for n in sizes)
+    return ImageData(name, train, test, caveat="It is not on disk, so this plan is from its known size.")
 
 
 def check_shape(name: str, shape: tuple[int, ...]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from bench.errors import TaskError
 from bench.images.data import ImageSet
 from bench.images.defense import ImageDefense, Selection
+from bench.images.spill import collect, pieces
 from bench.job import Job
 from bench.keys import digest
 from bench.store import Artifact
@@ -43,17 +44,21 @@ def defended_set(
         return _last[key]
     _last.clear()
     index = np.arange(len(clean)) if selection is None else selection.index
-    result = ImageSet(np.empty((len(index), *clean.images.shape[1:]), np.uint8), clean.labels[index], clean.classes)
-    for span in job.track(result.spans(64), "defend"):
+    labels, shape = clean.labels[index], (len(index), *clean.images.shape[1:])
+
+    def defend(span: slice) -> np.ndarray:
         images = poisoned.images[index[span]]
         if selection is not None:
             restored = ~selection.poisoned[span]
             images[restored] = clean.images[index[span][restored]]
         for defense in filters:
-            shape, images = images.shape, np.asarray(defense.filter(images))
-            if images.shape != shape or images.dtype != np.uint8:
-                raise TaskError(f"{defense.name} must return uint8 {shape}, not {images.dtype} {images.shape}.")
-        result.images[span] = images
+            before, images = images.shape, np.asarray(defense.filter(images))
+            if images.shape != before or images.dtype != np.uint8:
+                raise TaskError(f"{defense.name} must return uint8 {before}, not {images.dtype} {images.shape}.")
+        return images
+
+    spans = job.track(pieces(len(index), clean.images[0].size), "defend")
+    result = ImageSet(collect(shape, map(defend, spans)), labels, clean.classes)
     if selection is None:
         _last[key] = result
     return result

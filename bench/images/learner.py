@@ -17,6 +17,7 @@ from bench.images.frozen import Frozen
 from bench.images.replay import Replay, autocast, compiled
 from bench.keys import digest
 from bench.meter import count_passes
+from bench.optimizer import make_optimizer
 from bench.protocols import Recipe
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Learner:
         self._parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         # In a tensor, so that a recorded step follows the schedule.
         self._rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
-        self._optimizer = self._make_optimizer(recipe)
+        self._optimizer = make_optimizer(self._parameters, recipe, self._rate)
         self._steps: dict[Loss, Replay] = {}
         # An empty step at rate 0 allocates the optimiser's state, which from here on never moves.
         for parameter in self._parameters:
@@ -110,14 +111,6 @@ class Learner:
             return value.detach()
 
         return step
-
-    def _make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
-        rate, decay, cuda = self._rate, recipe.weight_decay, self.device.type == "cuda"
-        if recipe.optimizer == "adamw":
-            betas = (recipe.momentum, 0.999)
-            return torch.optim.AdamW(self._parameters, rate, betas, weight_decay=decay, fused=True, capturable=cuda)
-        nesterov = recipe.optimizer == "nesterov"
-        return torch.optim.SGD(self._parameters, rate, recipe.momentum, 0, decay, nesterov, fused=True)
 
     def _optimizer_state(self) -> dict[str, Tensor]:
         return {

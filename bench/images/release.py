@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from bench.errors import TaskError
-from bench.images.budget import LEVEL, Budget
+from bench.images.budget import LEVEL, UNBOUNDED, Budget
 from bench.images.data import ImageSet, to_stored
 from bench.images.quality import psnr, ssim
 
 SSIM_VALUES = 1000 * 32 * 32 * 3
 # A poison that uses less of its budget than this is taken for a mistake of units.
 LEAST_SHARE = 0.1
+# The size of each image's change, by norm.
+Sizes = dict[str, Tensor]
 
 
 def round_chunk(images: object, clean: Tensor, labels: Tensor, budget: Budget, train: ImageSet) -> Tensor:
@@ -35,33 +37,51 @@ def round_chunk(images: object, clean: Tensor, labels: Tensor, budget: Budget, t
 
 def verify(clean: ImageSet, poisoned: ImageSet, budget: Budget, device: torch.device) -> dict[str, Any]:
     """Measure a poison on its stored bytes, and refuse it if it is too far from the clean set or too near."""
+    sizes, values = measure(clean, poisoned, budget, device), clean.images[0].size
+    judge(sizes, budget, values)
+    return describe(sizes, budget, values, sampled_ssim(clean, poisoned, device))
+
+
+def measure(clean: ImageSet, poisoned: ImageSet, budget: Budget, device: torch.device) -> Sizes:
     if poisoned.images.shape != clean.images.shape or poisoned.images.dtype != np.uint8:
         raise TaskError(f"The poison has shape {poisoned.images.shape}, not {clean.images.shape}.")
     norms = {norm: Budget(norm, 0) for norm in ("linf", "l2", budget.norm)}
-    parts: dict[str, list[Tensor]] = {norm: [] for norm in norms}
-    for (before, _), (after, _) in zip(clean.chunks(device), poisoned.chunks(device), strict=True):
-        delta = after.sub_(before)
+    sizes: Sizes = {norm: torch.empty(len(clean), device=device) for norm in norms}
+    for span in clean.spans(1 if device.type == "cpu" else 8):
+        delta = poisoned.load(span, device)[0].sub_(clean.load(span, device)[0])
         for norm, ruler in norms.items():
-            parts[norm].append(ruler.sizes(delta))
-    sizes = {norm: torch.cat(part).cpu() for norm, part in parts.items()}
-    values = clean.images[0].size
+            sizes[norm][span] = ruler.sizes(delta)
+    return {norm: size.cpu() for norm, size in sizes.items()}
+
+
+def judge(sizes: Sizes, budget: Budget, values: int) -> None:
     _check_within(float(sizes[budget.norm].max()), budget.stored(values))
-    used, bounded = float(sizes[budget.norm].mean()), budget != Budget("linf", 1)
+    used, bounded = float(sizes[budget.norm].mean()), budget != UNBOUNDED
     if sizes["linf"].mean() < LEVEL / 2 or (bounded and used < LEAST_SHARE * budget.radius):
         raise TaskError(
-            f"The poison is nearly unchanged: {budget.format(used)} on average, of {budget}. "
+            f"The poison is nearly unchanged: {budget.format(used)} on average{f', of {budget}' * bounded}. "
             "Check the norm and the units of the noise."
         )
-    sample = np.linspace(0, len(clean) - 1, min(len(clean), max(50, SSIM_VALUES // values))).astype(int)
+
+
+def sampled_ssim(clean: ImageSet, poisoned: ImageSet, device: torch.device) -> Tensor:
+    count = min(len(clean), max(50, SSIM_VALUES // clean.images[0].size))
+    sample = np.linspace(0, len(clean) - 1, count).astype(int)
     pairs = zip(clean.subset(sample).chunks(device), poisoned.subset(sample).chunks(device), strict=True)
+    return torch.cat([ssim(a, b) for (a, _), (b, _) in pairs])
+
+
+def describe(sizes: Sizes, budget: Budget, values: int, similarities: Tensor) -> dict[str, Any]:
+    # An image that did not change has no finite PSNR, and is left out of the mean.
+    changed = sizes["l2"][sizes["l2"] > 0]
     return {
         "budget": {"norm": budget.norm, "radius": budget.radius},
         "linf": round(float(sizes["linf"].max()) * 255),
         "l2": round(float(sizes["l2"].mean()), 4),
-        # An image that did not change has no finite PSNR, and is left out of the mean.
-        "psnr": round(float(psnr(sizes["l2"][sizes["l2"] > 0], values).mean()), 3),
-        "ssim": round(float(torch.cat([ssim(a, b) for (a, _), (b, _) in pairs]).mean()), 4),
-        "ssim_images": len(sample),
+        "psnr": round(float(psnr(changed, values).mean()), 3) if len(changed) else None,
+        "ssim": round(float(similarities.mean()), 4),
+        "ssim_images": len(similarities),
+        "unchanged": len(sizes["l2"]) - len(changed),
     }
 
 

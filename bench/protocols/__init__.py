@@ -1,15 +1,15 @@
 """Protocols: named, versioned recipes for victims and methods, each a TOML file."""
 
 import math
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from bench.errors import InputError, unknown
+from bench.errors import unknown
 from bench.keys import digest
-from bench.settings import Settings
+from bench.settings import Settings, read_toml
+from bench.specs import Spec
 
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.toml"))}
 
@@ -21,7 +21,7 @@ class Recipe(Settings):
     # Counts optimiser steps in place of epochs.
     steps: PositiveInt | None = None
     batch: Annotated[int, Field(ge=2)] = 512
-    optimizer: Literal["sgd", "nesterov", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "nesterov", "adam", "adamw"] = "sgd"
     lr: PositiveFloat = 0.1
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegativeFloat = 1e-4
@@ -63,11 +63,16 @@ class Protocol(Settings):
         """What results must share to share a table. Methods' settings are part of their own revisions."""
         return digest(self.name, self.version, self.augmentation, self.recipe.model_dump())
 
-    def with_epochs(self, epochs: int | None) -> "Protocol":
-        if epochs is None or epochs == self.recipe.epochs:
-            return self
-        recipe = Recipe.read(self.recipe.model_dump() | {"epochs": epochs, "steps": None}, owner="--epochs")
-        return self.but(name=f"{self.name}[epochs={epochs}]", recipe=recipe)
+    def derive(self, *, epochs: int | None = None, craft: "Protocol | None" = None) -> "Protocol":
+        """With other epochs, or with the methods' settings of `craft`. Either makes it another protocol."""
+        changes: dict[str, Any] = {}
+        shown: dict[str, Any] = {}
+        if epochs not in (None, self.recipe.epochs):
+            values = self.recipe.model_dump() | {"epochs": epochs, "steps": None}
+            changes["recipe"], shown["epochs"] = Recipe.read(values, owner="--epochs"), epochs
+        if craft and (craft.methods, craft.surrogate) != (self.methods, self.surrogate):
+            changes["methods"], changes["surrogate"], shown["craft"] = craft.methods, craft.surrogate, craft.name
+        return self.but(name=str(Spec(self.name, shown)), **changes)
 
 
 def load_protocol(name: str | Path) -> Protocol:
@@ -75,9 +80,6 @@ def load_protocol(name: str | Path) -> Protocol:
     file = BUILT_IN.get(str(name).lower()) or Path(name).expanduser()
     if file.suffix.lower() != ".toml":
         raise unknown("protocol", str(name), BUILT_IN)
-    try:
-        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the protocol {file}: {error}") from error
+    values = read_toml(file, "protocol")
     # A user's file keeps its suffix, so that it cannot pass for a built-in protocol.
     return Protocol.read(values | {"name": file.stem if file in BUILT_IN.values() else file.name}, owner=file.name)

@@ -1,9 +1,7 @@
 """An analysis's record, tables and figure, from its measurements."""
 
-import csv
-import io
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
@@ -18,6 +16,7 @@ from bench.records import describe_cell, slug
 from bench.reports.board import MISSING, Table, cut_note, spread
 from bench.reports.figures import save_figure
 from bench.reports.markdown import render
+from bench.reports.spreadsheet import to_csv
 from bench.specs import format_value
 from bench.store import Artifact, Workspace, write_json, write_text
 from bench.study import Probe, Rows, Summary
@@ -60,7 +59,7 @@ def report(analysis: Choice, measured: Sequence[tuple[Cell, Probe, Artifact]], w
         title = f"{summary.title}: {', '.join(list(about.values())[1:])}"
         tables.append(_table(title, summary))
         table_rows = [about | {"table": summary.name} | row for row in _numbers(summary)]
-        write_text(folder / f"{summary.name}.csv", _csv(table_rows))
+        write_text(folder / f"{summary.name}.csv", to_csv(table_rows))
         numbers += table_rows
     seeds = frame.seed.nunique()
     tables[-1].notes.append("One seed." if seeds == 1 else f"Mean ± sample deviation over {seeds} seeds.")
@@ -94,13 +93,3 @@ def _numbers(summary: Summary) -> Iterator[dict[str, Any]]:
         means = {name: round(fmean(v), 6) if v and math.isfinite(sum(v)) else None for name, v in values.items()}
         deviations = {f"{name}_std": round(stdev(v), 6) if len(v) > 1 else None for name, v in values.items()}
         yield names | means | deviations | {"seeds": seeds}
-
-
-def _csv(rows: Rows) -> str:
-    def inert(cells: Iterable[object]) -> list[object]:
-        """A spreadsheet would run text that starts like a formula."""
-        return [f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell for cell in cells]
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, [*rows[:1], *(row.values() for row in rows)]))
-    return text.getvalue()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench.records import Record
 from bench.reports.board import Table, boards
+from bench.specs import natural
 from bench.store import Workspace, write_text
 
 
@@ -24,12 +25,12 @@ def render(table: Table) -> str:
 def write_leaderboard(workspace: Workspace, records: Iterable[Record]) -> Path:
     def order(record: Record) -> tuple[object, ...]:
         board = record["dataset"], record["protocol"], record["model"]
-        method = not record["control"], _natural(record["method"])
+        method = not record["control"], natural(record["method"])
         return (
             board,
             method,
             len(record["parameters"]["defense"]),
-            _natural(record["defense"]),
+            natural(record["defense"]),
             record["seed"],
         )
 
@@ -37,8 +38,3 @@ def write_leaderboard(workspace: Workspace, records: Iterable[Record]) -> Path:
     path = workspace.root / "leaderboard.md"
     write_text(path, "\n".join(["# Leaderboard\n", "Generated from the records; do not edit.\n", *sections]))
     return path
-
-
-def _natural(label: str) -> str:
-    """A sort key under which quality=90 comes before quality=100."""
-    return re.sub(r"(?<![\d.])\d+", lambda number: number[0].zfill(12), label)

@@ -8,14 +8,22 @@ from bench.reports.board import Table, boards
 from bench.runner import Result, Run
 
 
-def plan_table(run: Run) -> Table:
-    keys = ["method", "defense", "model", "seed"]
-    rows = [
-        [*(str(row[key]) for key in keys), "done" if row["cached"] else duration(row["estimated_seconds"])]
-        for row in run.planned()
-    ]
-    total = f"About {duration(run.seconds())} in all. A poison is counted in the first cell that needs it."
-    return Table(f"Plan: {run.data.name}, protocol {run.protocol.name}", [*keys, "estimate"], rows, [total])
+def plan_tables(run: Run) -> list[Table]:
+    """The cells of each dataset and protocol, then the tasks that only analyses need."""
+    keys, groups = ["method", "defense", "model", "seed"], dict[str, list[list[str]]]()
+    tasks = []
+    for row in run.planned():
+        estimate = "done" if row.get("cached") else duration(row["estimated_seconds"])
+        if "task" in row:
+            tasks.append([row["task"], estimate])
+        else:
+            title = f"Plan: {row['dataset']}, protocol {row['protocol']}"
+            groups.setdefault(title, []).append([*(str(row[key]) for key in keys), estimate])
+    tables = [Table(title, [*keys, "estimate"], rows, [], names=3) for title, rows in groups.items()]
+    if tasks or not tables:
+        tables.append(Table("Plan: analyses", ["task", "estimate"], tasks, []))
+    tables[-1].notes.append(f"About {duration(run.seconds())} in all. A poison counts in the first cell that needs it.")
+    return tables
 
 
 def result_tables(results: Iterable[Result]) -> list[Table]:

@@ -76,7 +76,7 @@ def pil(data, device):
 
 def spectra(network, images, device):
     for image in images.load(slice(None), device)[0]:
-        torch.linalg.svdvals(torch.autograd.functional.jacobian(network, image[None]).view(images.num_classes, -1))
+        torch.linalg.svdvals(torch.autograd.functional.jacobian(network, image[None]).reshape(images.num_classes, -1))
 
 
 def unit_gradient_sum(network, images, device):

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from bench.choices import load_dataset
 from bench.devices import choose_device, synchronize, tune
 from bench.images import ImageData
+from bench.loading import load_dataset
 
 from helpers import REGISTRY, toy_set
 

@@ -6,7 +6,7 @@ import torch
 from pydantic import AfterValidator, Field, PositiveFloat
 from torch import nn
 
-from bench.errors import InputError, one_line, unknown
+from bench.errors import InputError, missing_extra, one_line, unknown
 from bench.images import ImageModel, ImageSet, Recipe
 from bench.images.models.adapt import Prepare, for_transformers
 
@@ -27,7 +27,7 @@ class Timm(ImageModel):
 
     def check(self, train: ImageSet) -> None:
         if not find_spec("timm"):
-            raise InputError("The timm models need an extra: run pip install '.[timm]' in the project's folder.")
+            raise missing_extra("A timm model", "timm")
         import timm
 
         if not timm.is_model(self.arch):
