@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from bench.errors import InputError, TaskError
 
 if TYPE_CHECKING:
-    from bench.api import analyze, clean, export, list_plugins, protect, run, status, verify
+    from bench.api import analyze, clean, export, leaderboard, list_plugins, protect, run, status, verify
 
 __all__ = [
     "InputError",
@@ -14,6 +14,7 @@ __all__ = [
     "analyze",
     "clean",
     "export",
+    "leaderboard",
     "list_plugins",
     "protect",
     "run",

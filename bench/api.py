@@ -12,10 +12,12 @@ from bench.choices import Selection
 from bench.errors import TaskError
 from bench.options import Options
 from bench.progress import Reporter
+from bench.records import current, read_records
+from bench.reports.pages import build, flat_rows
 from bench.runner import Run
-from bench.upkeep import clean, status
+from bench.upkeep import clean, open_workspace, status
 
-__all__ = ["analyze", "clean", "export", "list_plugins", "protect", "run", "status", "verify"]
+__all__ = ["analyze", "clean", "export", "leaderboard", "list_plugins", "protect", "run", "status", "verify"]
 
 
 def run(*, quiet: bool = False, **options: Any) -> pd.DataFrame:
@@ -116,6 +118,16 @@ def export(
     return releases.export(
         Path(dest), Options.read(options | {"methods": method, "seeds": seed}), Reporter(quiet=quiet)
     )
+
+
+def leaderboard(
+    out: str | Path = "bench-out", *, formats: str | Iterable[str] | None = None, criterion: str = "chance"
+) -> pd.DataFrame:
+    """Write a workspace's pages, and return a row for each of its current records."""
+    workspace = open_workspace(out)
+    records = current(read_records(workspace))
+    build(workspace, records, formats, criterion)
+    return pd.DataFrame(flat_rows(records))
 
 
 def list_plugins(what: str | None = None, *, plugins: str | Path | Iterable[str | Path] = ()) -> pd.DataFrame:

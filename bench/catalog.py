@@ -38,6 +38,7 @@ def _plugin_row(plugin: type[Plugin]) -> dict[str, Any]:
     return {
         "name": plugin.name.lower(),
         "category": plugin.category,
+        "kind": plugin.kind,
         "summary": " ".join(inspect.cleandoc(plugin.__doc__ or "").partition("\n\n")[0].split()),
         "parameters": {
             key: "?" if field.is_required() else format_value(field.get_default(call_default_factory=True))

@@ -78,7 +78,7 @@ class Resolver:
         title = params.pop("name", None)
         plugin = cls.read(for_data | imposed | params, owner=name)
         if fits:
-            plugin.check(self.data.train)
+            plugin.check_data(self.data)
         declared = {key: field.get_default(call_default_factory=True) for key, field in cls.model_fields.items()}
         published = declared | for_data
         typed = {key: getattr(plugin, key) for key in declared if key in params}

@@ -63,6 +63,8 @@ class Grid:
         self._base = resolver.one("defense", self.protocol.augmentation)
         self._poisons: dict[tuple[str, int], Poison] = {}
         self._recipes: dict[str, Recipe] = {}
+        if reason := resolver.declined(self._base.plugin):
+            raise InputError(f"The protocol {self.protocol.name} is not for this data: {reason}.")
         if not self._base.plugin.base:
             raise InputError(f"{self.protocol.name}: {self._base.label} is not a base augmentation.")
 

@@ -112,6 +112,18 @@ class Job:
         if self._expired():
             raise OutOfTime
 
+    def checkpoint_at(self, name: str, state: Mapping[str, Tensor], done: int) -> None:
+        """The checkpoint of a loop that has `done` so many steps."""
+        self.checkpoint(name, {**state, "steps done": torch.tensor(done)})
+
+    def resume(self, name: str, state: Mapping[str, Tensor]) -> int:
+        """Copy a loop's checkpoint, if it has one, into `state`, and return the steps done."""
+        saved = self.restore(name)
+        done = int(saved.pop("steps done", 0))
+        for key, tensor in saved.items():
+            state[key].copy_(tensor)
+        return done
+
     def restore(self, name: str) -> dict[str, Tensor]:
         """The last checkpoint of that name; empty if there is none that can be read."""
         try:

@@ -18,7 +18,7 @@ MAX_WORKERS = 1024
 class GridOptions:
     """What to compute. With `analyses`, the cells are analysed and not recorded."""
 
-    methods: Selection = "pil"
+    methods: Selection | None = None
     defenses: Selection = ()
     models: Selection = ()
     analyses: Selection | None = None

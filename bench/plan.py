@@ -67,7 +67,8 @@ class Planner:
             raise InputError(f"No analysis applies: {'; '.join(grid.skipped) or 'none is named'}.")
         if analysed and len(poison_seeds or ()) > 1:
             raise InputError("An analysis takes one poison seed; use --seeds to vary poison and victim together.")
-        methods = [(Spec("random"),)] * (analysed and asked.controls) + stacks["method"]
+        methods = stacks["method"] or [(Spec(grid.data.default_method),)]
+        methods = [(Spec("random"),), *methods] if analysed and asked.controls else methods
         cells = grid.cells(methods, stacks["defense"], stacks["model"], read_seeds(asked.seeds), poison_seeds)
         if not cells:
             raise InputError(f"Nothing is left to run: {'; '.join(grid.skipped)}.")
@@ -76,10 +77,10 @@ class Planner:
         return Part(grid, inquiries=[inquiry for analysis in analyses for inquiry in _inquire(analysis, cells, grid)])
 
     def _read(self, asked: GridOptions) -> dict[str, list[tuple[Spec, ...]]]:
-        selections = {"method": asked.methods, "defense": asked.defenses, "model": asked.models}
+        selections = {"method": asked.methods or (), "defense": asked.defenses, "model": asked.models}
         selections["analysis"] = asked.analyses or ()
         stacks = {category: read_selection(self.registry, category, named) for category, named in selections.items()}
-        if not stacks["method"]:
+        if asked.methods is not None and not stacks["method"]:
             raise InputError("Name at least one method; `bench list methods` shows them.")
         read_seeds(asked.seeds)
         for protocol in filter(None, (asked.protocol, asked.craft_protocol)):

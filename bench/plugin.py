@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from bench.errors import InputError
 from bench.keys import digest, file_digest
+from bench.records import AUGMENTATION
 from bench.revision import code_digest
 from bench.settings import Settings
 
@@ -34,6 +35,7 @@ class Data(ABC):
     caveat: str = ""
     # The methods that every table of this kind of data has as its controls.
     controls: ClassVar[tuple[str, ...]] = ("clean",)
+    default_method: ClassVar[str]
 
     @abstractmethod
     def describe(self) -> str:
@@ -76,6 +78,10 @@ class Plugin(Settings):
 
     def check(self, train: Any) -> None:
         """Raise `InputError` if a parameter is wrong for this training set."""
+
+    def check_data(self, data: Any) -> None:
+        """The same, for the rare plugin that must see the whole dataset."""
+        self.check(data.train)
 
     def declines(self, train: Any) -> str | None:
         """Why this plugin cannot work on this training set, if it cannot. Its cells are then skipped."""
@@ -165,6 +171,10 @@ class Defense(Plugin):
     stage: ClassVar[int]
     # A base defense takes the place of the protocol's augmentation; any other adds to it.
     base: ClassVar[bool] = False
+
+    def family(self) -> str:
+        """Methods are ranked by their worst case in each of `bench.records.FAMILIES`."""
+        return AUGMENTATION
 
     def controls(self) -> list[dict[str, Any]]:
         """Changes of parameters, each giving a column that is needed to read this one."""

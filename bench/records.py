@@ -14,13 +14,33 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 AXES = ("method", "defense", "model")
-_REQUIRED = {"dataset", "protocol", *AXES, "seed", "poison_seed", "accuracy", "revisions", "parameters", "recorded"}
+# A stack of defenses belongs to the last of these that one of its layers does. Partial protection is not ranked.
+FAMILIES = AUGMENTATION, FILTERING, SELECTION, ADVERSARIAL, PARTIAL = (
+    "augmentation",
+    "compression and filtering",
+    "early stopping",
+    "adversarial training",
+    "partial protection",
+)
+_REQUIRED = {
+    "dataset",
+    "protocol",
+    *AXES,
+    "seed",
+    "poison_seed",
+    "accuracy",
+    "revisions",
+    "parameters",
+    "recorded",
+    "key",
+}
 
 
 def describe_cell(cell: "Cell") -> Record:
     """The part of a record that is known before training."""
     method, model = cell.method.plugin, cell.model.plugin
     plugins = [method, *cell.victim.defenses, model]
+    families = [layer.family() for layer in cell.victim.defenses] + [FILTERING] * bool(method.purified_by())
     return {
         **cell.names(),
         "method": cell.method.label,
@@ -28,6 +48,8 @@ def describe_cell(cell: "Cell") -> Record:
         "model": cell.model.label,
         "control": method.control,
         "purified": bool(method.purified_by()),
+        "base": cell.protocol.augmentation,
+        "family": max(families, key=FAMILIES.index),
         "cut_down": dict(cell.method.cut),
         "remarks": list(filter(None, [cell.data.caveat, *(plugin.remark for plugin in plugins)])),
         "parameters": {
@@ -66,10 +88,16 @@ def _without_run(meta: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in meta.items() if key != "run"}
 
 
-def record_path(workspace: Workspace, cell: "Cell") -> Path:
+def record_path(workspace: Workspace, cell: "Cell", shelf: str = "records") -> Path:
+    """A cell that failed has a record too, on the shelf `failures`, until it succeeds."""
+    return (
+        workspace.root / shelf / file_name(cell.method.label, cell.defense.label, cell.model.label, cell.seed, cell.key)
+    )
+
+
+def file_name(method: str, defense: str, model: str, seed: int, key: str) -> str:
     """The key identifies the file; the names before it are for people."""
-    names = f"{cell.method.label}_{cell.defense.label}_{cell.model.label}"
-    return workspace.root / "records" / f"{slug(names)}_{cell.seed}_{cell.key}.json"
+    return f"{slug(f'{method}_{defense}_{model}')}_{seed}_{key}.json"
 
 
 def slug(text: str) -> str:
@@ -89,12 +117,16 @@ def read_record(path: Path) -> Record | None:
 
 
 def read_records(workspace: Workspace) -> list[Record]:
-    return list(filter(None, map(read_record, sorted((workspace.root / "records").rglob("*.json")))))
+    """Those of failed cells have no accuracy, and are left out where the cell has also succeeded."""
+    files = [
+        file for shelf in ("failures", "records") for file in sorted((workspace.root / shelf).rglob("*.json"), key=str)
+    ]
+    return list({record["key"]: record for record in filter(None, map(read_record, files))}.values())
 
 
 def current(records: Iterable[Record]) -> list[Record]:
     """One record a cell, of the revision of each method, defense and model that was recorded last."""
-    records = sorted(records, key=lambda record: record["recorded"])
+    records = sorted(records, key=lambda record: (record["recorded"], record["key"]))
 
     def board(record: Record) -> tuple[str, str]:
         return record["revisions"]["dataset"], record["revisions"]["protocol"]

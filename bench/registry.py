@@ -17,7 +17,15 @@ from bench.revision import local_sources
 from bench.specs import NAME
 
 ENTRY_POINTS = "unlearnable_bench.plugins"
-PACKAGES = ("bench.methods", "bench.defenses", "bench.analysis", "bench.images.models", "bench.images.datasets")
+PACKAGES = (
+    "bench.methods",
+    "bench.defenses",
+    "bench.analysis",
+    "bench.images.models",
+    "bench.images.datasets",
+    "bench.graphs.models",
+    "bench.graphs.datasets",
+)
 
 
 class Registry:

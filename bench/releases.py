@@ -70,7 +70,7 @@ def protect(
         read_selection(registry, "method", method)
     origin = find_dataset(registry, source, size=image_size).source()
     grid = Grid(Resolver(registry, origin.data, load_protocol(protocol or origin.data.protocol)))
-    choice = _one_method(grid, method or origin.default_method)
+    choice = _one_method(grid, method or origin.data.default_method)
     poison = grid.poison(choice, seed)
     origin.check(poison, delivery.dest)
     if earlier and earlier["fingerprint"] != origin.data.fingerprint:
@@ -131,10 +131,12 @@ def export(dest: Path, options: Options, reporter: Reporter) -> dict[str, Any]:
     (asked,) = planner.grids
     named = Path(asked.dataset).expanduser() if isinstance(asked.dataset, str | Path) else None
     delivery, grid = Delivery(dest, named), planner.grid(0)
-    choice, (seed,) = _one_method(grid, asked.methods), read_seeds(asked.seeds)
+    choice, (seed,) = _one_method(grid, asked.methods or grid.data.default_method), read_seeds(asked.seeds)
     poison = grid.poison(choice, seed)
     artifact = _craft(_plan(poison, workspace, hardware, reporter, yes=options.yes), poison, reporter)
-    evaluated = [p["files"] for record in read_records(workspace) if (p := record["poison"]) and p["key"] == poison.key]
+    evaluated = [
+        p["files"] for record in read_records(workspace) if (p := record.get("poison")) and p["key"] == poison.key
+    ]
     if evaluated and artifact.meta["files"] not in evaluated:
         raise TaskError(
             "The poison that was evaluated is gone, and this machine crafts other bytes: rerun with --force."
@@ -145,7 +147,7 @@ def export(dest: Path, options: Options, reporter: Reporter) -> dict[str, Any]:
         grid.data.as_source().write(poison, artifact, copy, reporter)
         source = named.resolve() if named and named.exists() else asked.dataset if named else grid.data.name
         delivery.finish(copy, _manifest(source, choice, poison, artifact) | {"seed": seed})
-    measures = {key: artifact.meta.get(key) for key in ("linf", "l2", "psnr", "ssim")}
+    measures = {key: artifact.meta.get(key) for key in ("linf", "l2", "psnr", "ssim", "change") if key in artifact.meta}
     return {"dest": str(dest), "manifest": str(delivery.manifest), "method": choice.typed} | measures
 
 

@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,17 @@ from bench.grid import Cell
 from bench.options import Options, read_duration
 from bench.plan import Planner
 from bench.progress import Reporter, duration
-from bench.records import Record, current, make_record, read_record, read_records, record_path, write_record
-from bench.reports.markdown import write_leaderboard
+from bench.records import (
+    Record,
+    current,
+    describe_cell,
+    make_record,
+    read_record,
+    read_records,
+    record_path,
+    write_record,
+)
+from bench.reports.pages import write_leaderboard
 from bench.specs import check_size
 from bench.store import Workspace
 from bench.tasks import Task
@@ -170,13 +180,18 @@ class Run:
         return make_record(cell, victim.meta) if victim else None
 
     def _settle(self, cell: Cell, *, cached: bool) -> Result:
-        record = self._stored[cell.key]
+        record, failure = self._stored[cell.key], record_path(self.workspace, cell, "failures")
         if record is None:
             if not (victim := self.scheduler.artifacts.get(cell.victim.key)):
-                return Result(cell, None, False, self.scheduler.errors.get(cell.victim.key, UNFINISHED))
+                if error := self.scheduler.errors.get(cell.victim.key):
+                    # The failure may be a full disk.
+                    with suppress(OSError):
+                        write_record(failure, describe_cell(cell) | {"accuracy": None, "error": error})
+                return Result(cell, None, False, error or UNFINISHED)
             record = make_record(cell, victim.meta)
         if "recorded" not in record:
             record = self._stored[cell.key] = write_record(record_path(self.workspace, cell), record)
+            failure.unlink(missing_ok=True)
         return Result(cell, record, cached)
 
     def _publish(self) -> None:

@@ -57,7 +57,7 @@ class Settings(BaseModel):
         if fault["type"] == "missing":
             raise InputError(f"{owner} needs a value for {key}.")
         reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        raise InputError(f"{owner}: {key}={fault['input']}: {reason}." if key else f"{owner}: {reason}.")
+        raise InputError(f"{owner}: {key}={str(fault['input'])[:200]}: {reason}." if key else f"{owner}: {reason}.")
 
     @classmethod
     def _keys(cls) -> list[str]:

@@ -31,7 +31,6 @@ class Source(ABC):
     defenses: ClassVar[str]
     # The protocol of that measurement on a CPU and on a GPU; None for the data's own.
     check_protocols: ClassVar[tuple[str | None, str | None]] = (None, None)
-    default_method: ClassVar[str]
     # Its training part is everything that is released.
     data: Data
     notes: list[str]

@@ -51,8 +51,8 @@ def check_size(count: int) -> None:
 def parse(text: str) -> list[tuple[Spec, ...]]:
     """Every stack of plugins that `text` names, with its sweeps expanded."""
     stacks: list[tuple[Spec, ...]] = []
-    for item in filter(None, _split(text, ",")):
-        layers = [_parse_plugin(layer) for layer in _split(item, "+")]
+    for item in filter(None, split(text, ",")):
+        layers = [_parse_plugin(layer) for layer in split(item, "+")]
         check_size(len(stacks) + math.prod(map(len, layers)))
         stacks += itertools.product(*layers)
     return stacks
@@ -64,7 +64,7 @@ def _parse_plugin(text: str) -> list[Spec]:
     if not NAME.fullmatch(name) or (bracket and not rest.endswith("]")):
         raise InputError(f"Cannot read {text!r}: write name or name[key=value], separated by commas.")
     sweeps: dict[str, list[Any]] = {}
-    for setting in filter(None, _split(rest[:-1], ",")):
+    for setting in filter(None, split(rest[:-1], ",")):
         key, equals, value = (part.strip() for part in setting.partition("="))
         key = key.lower().replace("-", "_")
         if not (key and equals and value):
@@ -89,12 +89,12 @@ def _items(text: str, opener: str) -> list[str]:
     """The items of a bracketed list, or none if `text` is not one."""
     if text[0] != opener or text[-1] != _CLOSERS[opener]:
         return []
-    if items := list(filter(None, _split(text[1:-1], ","))):
+    if items := list(filter(None, split(text[1:-1], ","))):
         return items
     raise InputError(f"The list {text} is empty.")
 
 
-def _split(text: str, separator: str) -> list[str]:
+def split(text: str, separator: str) -> list[str]:
     """Split outside brackets and quotes. A quote opens only where a value starts, so `o'neil` is plain."""
     parts, start, previous = [], 0, ","
     awaited: list[str] = []

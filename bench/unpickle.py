@@ -24,16 +24,18 @@ class _Inert:
 
 class _Array(_Inert):
     def build(self) -> np.ndarray:
+        axes: list[Any] = []
         if self.state:
             _, shape, kind, fortran, data = self.state
         else:
-            data, kind, shape, order = self.arguments
+            data, kind, shape, order, *axes = self.arguments
             fortran = order == "F"
         dtype = np.dtype(str(kind.arguments[0]))
         if dtype.kind not in "buif":
             raise ValueError(f"it holds an array of {dtype}, not of numbers")
         values = np.frombuffer(_encode(data) if isinstance(data, str) else data, dtype.newbyteorder(kind.state[1]))
-        return values.reshape(shape, order="F" if fortran else "C").astype(dtype, copy=False)
+        values = values.reshape(shape, order="F" if fortran else "C").astype(dtype, copy=False)
+        return values.transpose(*axes) if axes else values
 
 
 class _Sparse(_Inert):

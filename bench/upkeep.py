@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.errors import InputError
 from bench.execution.journal import discard, read_journals
+from bench.records import read_record
 from bench.store import META, SCRATCH, Workspace, is_locked, read_json
 
 # What `clean` frees. Each task's measurements stay.
@@ -80,7 +81,7 @@ def clean(out: str | Path = "bench-out", *, unfinished: bool = False, dry_run: b
         keys = [file.stem for file in root.glob("work/*.lock")]
         paths = [path for path in paths if path.parent.parent.name != "work"]
         paths += [path for key in keys for path in (workspace.work_folder(key), workspace.marker(key))]
-        paths += [workspace.failure_log(key) for key in keys]
+        paths += [*(workspace.failure_log(key) for key in keys), *filter(read_record, root.glob("failures/*.json"))]
     paths = [path for path in paths if path.exists()]
     freed = sum(map(_size, paths))
     if not dry_run:

@@ -5,6 +5,7 @@ from bench.images import Batch, Budget, Hook, ImageDefense, ImageSet, Stage, Tra
 from bench.images.attack import attack
 from bench.images.budget import Radius, StepSize
 from bench.images.pace import GRADIENT
+from bench.records import ADVERSARIAL
 
 
 class Adversarial(ImageDefense):
@@ -26,6 +27,9 @@ class Adversarial(ImageDefense):
             raise InputError("adversarial: set eps (L∞) or l2, not both.")
         if not self.eps:
             raise InputError("adversarial: eps=0 is no attack; every run has the undefended column already.")
+
+    def family(self) -> str:
+        return ADVERSARIAL
 
     def extra_passes(self) -> float:
         return GRADIENT * self.steps

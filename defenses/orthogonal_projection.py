@@ -7,6 +7,7 @@ from torch import Tensor
 from bench.images import Batch, Hook, ImageDefense, ImageSet, Recipe, Stage, Training
 from bench.images.models.linear import Linear, LinearNetwork, flatten, unflatten
 from bench.job import Job
+from bench.records import AUGMENTATION
 
 from . import _colour as colour
 from ._geometry import affine
@@ -49,6 +50,9 @@ class OrthogonalProjection(ImageDefense):
 
     def declines(self, train: ImageSet) -> str | None:
         return None if train.num_classes < train.images[0].size else "with so many classes nothing would be left"
+
+    def family(self) -> str:
+        return super().family() if self.project else AUGMENTATION
 
     def controls(self) -> list[dict[str, Any]]:
         return [{"project": False}] if self.project and self.strong else []

@@ -9,6 +9,7 @@ from bench.errors import InputError
 from bench.images import ImageDefense, ImageSet, Stage
 from bench.images.defense import Selection
 from bench.job import Job
+from bench.records import PARTIAL
 
 
 class Partial(ImageDefense):
@@ -32,6 +33,9 @@ class Partial(ImageDefense):
         clean = (~self.protected(train, torch.Generator())).sum()
         if self.control and clean < 2:
             raise InputError("partial: that leaves no clean images for its control to train on.")
+
+    def family(self) -> str:
+        return PARTIAL
 
     def controls(self) -> list[dict[str, Any]]:
         return [] if self.control or self.ratio == 1 else [{"control": True}]

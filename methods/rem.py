@@ -69,7 +69,9 @@ class Rem(ImageMethod):
             batch = basic(batch.but(images=self.protect(network, batch)))
             return batch.but(images=self._attack(network, batch))
 
-        training.run([protect_then_attack]).save()
+        for step in training.steps([protect_then_attack]):
+            if step == training.total:
+                training.save()
         final = training.learner.frozen()
         return lambda batch: self.protect(final, batch)
 

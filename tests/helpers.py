@@ -31,12 +31,12 @@ def scratch():
     return Path(tempfile.mkdtemp(dir=SCRATCH.name))
 
 
-def names(category):
-    return [plugin.name for plugin in REGISTRY.find(category, "all", "images")]
+def names(category, kind="images"):
+    return [plugin.name for plugin in REGISTRY.find(category, "all", kind)]
 
 
-def plugin_class(category, name):
-    return REGISTRY.find(category, name, "images")[0]
+def plugin_class(category, name, kind="images"):
+    return REGISTRY.find(category, name, kind)[0]
 
 
 def module_of(plugin):

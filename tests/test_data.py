@@ -97,7 +97,7 @@ def test_without_a_test_split_a_stratified_one_is_announced(tmp_path):
         (changed("test_labels", lambda y: y + 1), "on no training image"),
         (changed("labels", lambda y: y.astype(object)), "Python objects"),
         (renamed("a", "b"), "holds a, b"),
-        (renamed("x_train", "y_train", "x_test"), "holds x_test"),
+        (renamed("x_train", "y_train", "x_test"), "y_train, x_test; expected"),
     ],
 )
 def test_what_is_ambiguous_is_named(tmp_path, content, message):

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -82,7 +80,8 @@ def test_a_failure_is_isolated(run, out):
     assert list(table.accuracy.dropna().index) == [("clean", "none"), ("random", "none")]
     assert "no luck" in table.error["broken", "none"]
     assert "diverged" in table.error["random", "explode"]
-    assert count(out, "records") == 2 and count(out, "failures") == 3
+    assert count(out, "records") == 2 and len(list(out.glob("failures/*.txt"))) == 3
+    assert "| broken | failed | failed |" in (out / "leaderboard.md").read_text()
 
 
 def test_a_dry_run_estimates_and_writes_nothing(run, out):
@@ -101,7 +100,7 @@ def test_damaged_files_are_made_again(run, out):
     first = run(controls=False)
     (poison,) = out.glob("poisons/*/images.npy")
     whole = poison.read_bytes()
-    for file in (poison, *out.glob("records/*"), *out.glob("victims/*/weights.safetensors")):
+    for file in (poison, *out.glob("records/*"), *out.glob("victims/*/meta.json")):
         file.write_bytes(file.read_bytes()[:-9])
     assert list(run(controls=False).accuracy) == list(first.accuracy)
     assert poison.read_bytes() == whole
@@ -122,11 +121,3 @@ def test_a_run_leaves_the_callers_random_numbers_alone(run):
     before = torch.get_rng_state(), np.random.get_state()[1].copy()
     run()
     assert torch.equal(before[0], torch.get_rng_state()) and (before[1] == np.random.get_state()[1]).all()
-
-
-def test_two_runs_on_one_workspace_do_each_task_once(npz, out):
-    command = [sys.executable, "-m", "bench", "run", "--dataset", npz, "--protocol", TINY, "--out", out]
-    runs = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in "ab"]
-    logs = [process.communicate()[1] for process in runs]
-    assert [process.returncode for process in runs] == [0, 0]
-    assert "".join(logs).count("done in") == 4

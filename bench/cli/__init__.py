@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from bench.cli.leaderboard import leaderboard_command
 from bench.cli.listing import list_command
 from bench.cli.options import with_grid_options
 from bench.cli.releases import export_command, protect_command, verify_command
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.command("run")(with_grid_options(run_command))
 app.command("analyze")(with_grid_options(analyze_command))
+app.command("leaderboard")(leaderboard_command)
 app.command("protect")(protect_command)
 app.command("verify")(verify_command)
 app.command("export")(export_command)

@@ -1,7 +1,6 @@
 """`bench list`."""
 
-from itertools import groupby
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -24,7 +23,10 @@ def list_command(what: What = None, plugins: o.Plugins = None, json: o.Json = Fa
             emit(row)
     if json:
         return
-    for category, group in groupby(rows, key=lambda row: row["category"]):
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for row in sorted(rows, key=lambda row: row.get("kind", ""), reverse=True):
+        groups.setdefault(" ".join([row["category"], *[f"({row.get('kind')})"] * ("kind" in row)]), []).append(row)
+    for category, group in groups.items():
         table = Table(category, "", box=None, padding=(0, 2, 1, 0))
         table.columns[0].no_wrap = True
         for row in group:

@@ -103,6 +103,6 @@ def _measures(row: Mapping[str, Any]) -> str:
         "psnr": "PSNR {:.1f} dB",
         "ssim": "SSIM {:.3f}",
         "unchanged": "{:,} unchanged",
-        "change": "{}",
     }
+    forms = {"change": "{}"} if row.get("change") else forms
     return ", ".join(form.format(row[key]) for key, form in forms.items() if row.get(key)) + "."

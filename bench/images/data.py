@@ -133,6 +133,7 @@ class ImageSet:
 @dataclass(eq=False)
 class ImageData(Data):
     kind = "images"
+    default_method = "pil"
     name: str
     train: ImageSet
     test: ImageSet

@@ -12,6 +12,7 @@ from bench.images.data import ImageSet
 from bench.images.training import Training
 from bench.job import Job
 from bench.plugin import Defense
+from bench.records import AUGMENTATION, FILTERING, SELECTION
 
 
 class Stage(IntEnum):
@@ -43,6 +44,9 @@ class ImageDefense(Defense):
 
     kind = "images"
     stage: ClassVar[int] = Stage.AUGMENT
+
+    def family(self) -> str:
+        return SELECTION if self.stage <= Stage.SELECT else FILTERING if self.stage <= Stage.PROJECT else AUGMENTATION
 
     def select(self, selection: Selection, clean: ImageSet, job: Job) -> Selection:
         return selection

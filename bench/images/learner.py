@@ -17,7 +17,7 @@ from bench.images.frozen import Frozen
 from bench.images.replay import Replay, autocast, compiled
 from bench.keys import digest
 from bench.meter import count_passes
-from bench.optimizer import make_optimizer
+from bench.optimizer import make_optimizer, optimizer_state, reset_optimizer
 from bench.protocols import Recipe
 
 if TYPE_CHECKING:
@@ -60,21 +60,15 @@ class Learner:
         self._rate = torch.zeros((), device=device if device.type == "cuda" else "cpu")
         self._optimizer = make_optimizer(self._parameters, recipe, self._rate)
         self._steps: dict[Loss, Replay] = {}
-        # An empty step at rate 0 allocates the optimiser's state, which from here on never moves.
-        for parameter in self._parameters:
-            parameter.grad = torch.zeros_like(parameter)
-        self._optimizer.step()
-        self.reset(self.network.state_dict())
 
     def reset(self, weights: Mapping[str, Tensor]) -> None:
         self.network.load_state_dict(weights)
-        self.network.train().zero_grad()
-        for tensor in self._optimizer_state().values():
-            tensor.zero_()
+        self.network.train()
+        reset_optimizer(self._optimizer)
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that a checkpoint needs. Copying into them restores it."""
-        return dict(self.network.state_dict(prefix="network.")) | self._optimizer_state()
+        return dict(self.network.state_dict(prefix="network.")) | optimizer_state(self._optimizer)
 
     def frozen(self) -> Frozen:
         """The network as it is now, in evaluation mode."""
@@ -111,11 +105,3 @@ class Learner:
             return value.detach()
 
         return step
-
-    def _optimizer_state(self) -> dict[str, Tensor]:
-        return {
-            f"optimizer.{number}.{name}": value
-            for number, parameter in enumerate(self._parameters)
-            for name, value in self._optimizer.state[parameter].items()
-            if isinstance(value, Tensor)
-        }

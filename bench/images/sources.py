@@ -48,7 +48,6 @@ class ImageSource(Source):
     )
     defenses = "jpeg,adversarial,partial"
     check_protocols = ("quick", "sprint")
-    default_method = "pil"
 
     def __init__(self, name: str, train: ImageSet, notes: list[str]) -> None:
         # Nothing is trained on it, so a test image is only a formality.

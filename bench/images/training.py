@@ -47,10 +47,7 @@ class Training:
         self.learner = obtain(name, model, recipe, train, job.device, compile=worth_compiling(job))
         self.network = self.learner.network
         self._state = self.learner.state() | dict(state or {})
-        saved = job.restore(name)
-        self.step = int(saved.pop("steps done", 0))
-        for key, tensor in saved.items():
-            self._state[key].copy_(tensor)
+        self.step = job.resume(name, self._state)
         self._orders: dict[int, Tensor] = {}
         self._images = _resident(train, job.device)
         self._labels = as_tensor(train.labels).to(job.device)
@@ -79,7 +76,7 @@ class Training:
         return self
 
     def save(self) -> None:
-        self.job.checkpoint(self.name, self._state | {"steps done": torch.tensor(self.step)})
+        self.job.checkpoint_at(self.name, self._state, self.step)
 
     def draw(self, step: int) -> Batch:
         """The batch of a step, before any hook. It depends on nothing but the seed, so resuming is exact."""

@@ -1,84 +1,180 @@
-"""Lays records out as tables of methods by defenses, whatever they are then rendered as."""
+"""A board: the records of one dataset, protocol and model, and its table of methods by defenses."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from statistics import fmean, stdev
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
 
-from bench.records import Record
-from bench.specs import format_value
+from bench.errors import unknown
+from bench.records import FAMILIES, PARTIAL, Record
+from bench.reports.table import MISSING, Place, Table, cell_text, mean, seeds_note
+from bench.specs import format_value, natural
 
-MISSING = "–"
-CUT = "†"
-
-
-@dataclass(frozen=True)
-class Table:
-    """Plain text throughout: each renderer escapes it."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-    # How many of the first columns name a row, rather than measure it.
-    names: int = 1
+CUT, BEYOND = "†", "‡"
+CRITERIA = {"chance": "Closer to chance is better protection.", "lowest": "Lower is better protection."}
+# The field's budget is 8/255 in L∞, which is 30.07 dB at worst. Other people's truncated files reach 9 levels.
+USUAL_LEVELS, USUAL_PSNR, SPARSE_LEVELS = 9, 30.0, 64
 
 
-def spread(values: Sequence[float], digits: int = 1) -> str:
-    """The mean, with the sample deviation where there are several values."""
-    if not values:
-        return MISSING
-    mean = f"{fmean(values):.{digits}f}"
-    return f"{mean} ± {stdev(values):.{digits}f}" if len(values) > 1 else mean
+class Board:
+    """Methods and defenses are in the order first met. A record without an accuracy is of a failed cell."""
+
+    def __init__(self, records: list[Record], criterion: str = "chance") -> None:
+        if criterion not in CRITERIA:
+            raise unknown("criterion", criterion, CRITERIA)
+        self.records, self.criterion, self.first = records, criterion, records[0]
+        self.cells: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        self.rows: dict[str, list[Record]] = defaultdict(list)
+        for record in records:
+            self.cells[record["method"], record["defense"]].append(record)
+            self.rows[record["method"]].append(record)
+        self.families = {record["defense"]: record["family"] for record in records}
+        done = [record for record in records if record["accuracy"] is not None]
+        self.chance: float = done[0]["chance"] if done else 0
+        self.seeds = Counter(map(len, self.cells.values())).most_common(1)[0][0]
+        uneven = any(abs(r.get("balanced_accuracy", r["accuracy"]) - r["accuracy"]) > 0.01 for r in done)
+        self.measure = "balanced_accuracy" if uneven and criterion == "chance" else "accuracy"
+        self.title = f"{dataset_name(self.first)}, protocol {self.first['protocol']}, {self.first['model']}"
+
+    def values(self, method: str, defense: str, key: str | None = None) -> list[float]:
+        records = self.cells.get((method, defense), ())
+        return [record[key or self.measure] for record in records if record["accuracy"] is not None]
+
+    def badness(self, values: list[float]) -> float:
+        """Of a method's result: lower protects better."""
+        return abs(mean(values) - self.chance) if self.criterion == "chance" else mean(values)
+
+    @cached_property
+    def poisons(self) -> dict[str, list[Record]]:
+        """The measurements of each method's poisons. A purified set is not one."""
+        return {
+            method: list(
+                {r["poison"]["key"]: r["poison"] for r in rows if r.get("poison") and not r["purified"]}.values()
+            )
+            for method, rows in self.rows.items()
+        }
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """The methods that compete: no control, and none beyond the usual budgets."""
+        return [m for m, rows in self.rows.items() if not rows[0]["control"] and not any(map(_beyond, self.poisons[m]))]
+
+    def name(self, method: str) -> str:
+        beyond, cut = any(map(_beyond, self.poisons[method])), any(r["cut_down"] for r in self.rows[method])
+        return method + f" {CUT}" * cut + f" {BEYOND}" * beyond
+
+    def notes(self) -> list[str]:
+        """All that the records say of themselves."""
+        notes = [remark for record in self.records for remark in record["remarks"]]
+        for method, rows in self.rows.items():
+            notes += cut_note(self.name(method), max(rows, key=lambda record: bool(record["cut_down"])))
+            notes += [f"{method}: {note}" for poison in self.poisons[method] for note in poison["notes"]]
+            notes += [f"{method} with {r['defense']}: {note}" for r in rows for note in r.get("notes", ())]
+        return list(dict.fromkeys(notes))
 
 
-def boards(records: Iterable[Record]) -> list[Table]:
-    """A table for each dataset, protocol and model, with rows and columns in the order first met.
+def dataset_name(record: Record) -> str:
+    return f"{record['dataset']} ({record['revisions']['dataset'][:8]})"
 
-    A record whose accuracy is None stands for a failed cell.
-    """
+
+def in_order(records: Iterable[Record]) -> list[Record]:
+    """As pages show them, whatever the order in which they were made."""
+
+    def place(record: Record) -> tuple[object, ...]:
+        board = record["dataset"], record["protocol"], record["model"], record["revisions"]["dataset"]
+        return (
+            board,
+            not record["control"],
+            natural(record["method"]),
+            _column_place(record),
+            record["seed"],
+            record["key"],
+        )
+
+    return sorted(records, key=place)
+
+
+def boards(records: Iterable[Record], criterion: str = "chance", *, sort_columns: bool = False) -> list[Board]:
     groups: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for record in records:
         groups[record["revisions"]["dataset"], record["revisions"]["protocol"], record["model"]].append(record)
-    return [_board(group) for group in groups.values()]
+    found = [Board(group, criterion) for group in groups.values()]
+    for board in found if sort_columns else ():
+        places = {record["defense"]: record for record in board.records}
+        board.families = dict(sorted(board.families.items(), key=lambda pair: _column_place(places[pair[0]])))
+    return found
 
 
-def _board(records: list[Record]) -> Table:
-    first = records[0]
-    by_method: dict[str, list[Record]] = defaultdict(list)
-    for record in records:
-        by_method[record["method"]].append(record)
-    defenses = list(dict.fromkeys(record["defense"] for record in records))
-    seeds = {record["seed"] for record in records}
-    rows, notes = [], []
-    for method, group in by_method.items():
-        name = method + f" {CUT}" * bool(group[0]["cut_down"])
-        cells: dict[str, list[float | None]] = defaultdict(list)
-        for record in group:
-            cells[record["defense"]].append(record["accuracy"])
-        poisons = {r["poison"]["key"]: r["poison"] for r in group if r.get("poison")}.values()
-        psnr = [poison["psnr"] for poison in poisons if poison.get("psnr") is not None]
-        quality = f"{fmean(psnr):.1f}" if psnr else MISSING
-        rows.append([name, *(_cell(cells[defense], len(seeds)) for defense in defenses), quality])
-        notes += cut_note(name, group[0])
-        notes += [f"{method}: {note}" for poison in poisons for note in poison["notes"]]
-        notes += [f"{method} with {r['defense']}: {note}" for r in group for note in r.get("notes", ())]
-    summary = "one seed" if len(seeds) == 1 else f"mean ± sample deviation over {len(seeds)} seeds"
-    lead = f"Clean test accuracy (%) after the last epoch; {summary}. Closer to chance is better protection."
-    dataset = f"{first['dataset']} ({first['revisions']['dataset'][:8]})"
-    title = f"{dataset}, protocol {first['protocol']}, {first['model']}"
-    notes = list(dict.fromkeys([lead, *(remark for r in records for remark in r["remarks"]), *notes]))
-    return Table(title, ["method", *defenses, "PSNR (dB)"], rows, notes)
+def accuracy_table(board: Board, *, full: bool = False) -> Table:
+    """With `full`, the best two of each column are marked, and each poison's budget and cost are shown."""
+    methods, defenses = list(board.rows), list(board.families)
+    if full:
+        methods.sort(key=lambda method: not board.rows[method][0]["control"] and 1 + (method not in board.ranked))
+    facts = ["budget", "PSNR (dB)", "SSIM", "crafting (s)"] if full else ["PSNR (dB)"]
+    rows = [
+        [
+            board.name(method),
+            *(cell_text([r["accuracy"] for r in board.cells.get((method, d), ())], board.seeds) for d in defenses),
+            *map(_facts(board.poisons[method]).__getitem__, facts),
+        ]
+        for method in methods
+    ]
+    marks: dict[Place, int] = {}
+    heat: dict[Place, float] = {}
+    for column, defense in enumerate(defenses if full else (), 1):
+        scores = {row: v for row, method in enumerate(methods) if (v := board.values(method, defense))}
+        heat |= {(row, column): min(1, abs(mean(v) - board.chance) / (100 - board.chance)) for row, v in scores.items()}
+        rivals = sorted((board.badness(v), row) for row, v in scores.items() if methods[row] in board.ranked)
+        if len(rivals) > 1 and board.families[defense] != PARTIAL:
+            marks |= {(row, column): place for place, (_, row) in enumerate(rivals[:2], 1)}
+    lead = f"Clean test accuracy (%) after the last epoch; {seeds_note(board.seeds)}. {CRITERIA[board.criterion]}"
+    notes = [lead + " The best method of a column is bold, and the next italic." * bool(marks)]
+    if board.measure != "accuracy" and full:
+        notes.append("The classes are uneven, so methods are marked and ranked on their balanced accuracy.")
+    if any(row[0].endswith(BEYOND) for row in rows):
+        notes.append(f"{BEYOND} is beyond the usual budgets (8/255 in L∞, or its 30 dB in L2), and is not ranked.")
+    if full and (machines := sorted({p["hardware"] for each in board.poisons.values() for p in each if p["psnr"]})):
+        notes.append(f"Crafting includes the surrogate, and was on: {'; '.join(machines)}.")
+    return Table(board.title, ["method", *defenses, *facts], rows, notes + board.notes(), marks=marks, heat=heat)
 
 
-def _cell(accuracies: list[float | None], seeds: int) -> str:
-    values = [accuracy for accuracy in accuracies if accuracy is not None]
-    if not values:
-        return "failed" if accuracies else MISSING
-    return spread(values) + f" (n={len(values)})" * (len(values) < seeds)
+def craft_seconds(poisons: list[Record]) -> float:
+    return mean([poison["seconds"] + poison["surrogate_seconds"] for poison in poisons])
 
 
 def cut_note(name: str, record: Record) -> list[str]:
     used = record["parameters"]["method"]
     changes = [f"{key}={format_value(used[key])} ({format_value(was)})" for key, was in record["cut_down"].items()]
     return [f"{name} is cut down from its published settings: {', '.join(changes)}."] if changes else []
+
+
+def _facts(poisons: list[Record]) -> dict[str, str]:
+    poisons = [poison for poison in poisons if poison.get("psnr") is not None]
+    if not poisons:
+        return defaultdict(lambda: MISSING)
+    norm, radius = (poisons[0]["budget"][key] for key in ("norm", "radius"))
+    budgets = {"linf": f"L∞ {radius * 255:.3g}/255", "l2": f"L2 {radius:.3g}", "l0": f"{radius:.3g} px"}
+    return {
+        "budget": "none" if (norm, radius) == ("linf", 1) else budgets[norm],
+        "PSNR (dB)": f"{mean([poison['psnr'] for poison in poisons]):.1f}",
+        "SSIM": f"{mean([poison['ssim'] for poison in poisons]):.3f}",
+        "crafting (s)": f"{craft_seconds(poisons):.1f}",
+    }
+
+
+def _beyond(poison: Record) -> bool:
+    if poison.get("psnr") is None:
+        return False
+    norm, radius = poison["budget"]["norm"], poison["budget"]["radius"]
+    if norm == "linf" and poison["linf"] <= USUAL_LEVELS:
+        return False
+    # An imported poison declares no budget, and may well keep one in L2.
+    spread_out = norm == "l2" or (radius == 1 and norm == "linf" and poison["linf"] <= SPARSE_LEVELS)
+    return not (spread_out and poison["psnr"] >= USUAL_PSNR)
+
+
+def _column_place(record: Record) -> tuple[object, ...]:
+    """By family, and within a sweep by the value of its parameters, though a default is in no label."""
+    layers = [next(iter(layer.items())) for layer in record["parameters"]["defense"]]
+    names = [name for name, _ in layers if name in record["defense"]]
+    values = [value for _, params in layers for value in params.values() if isinstance(value, int | float)]
+    return FAMILIES.index(record["family"]), len(layers), names, values, natural(record["defense"])

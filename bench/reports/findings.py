@@ -13,10 +13,11 @@ from bench.choices import Choice
 from bench.grid import Cell
 from bench.keys import digest
 from bench.records import describe_cell, slug
-from bench.reports.board import MISSING, Table, cut_note, spread
+from bench.reports.board import cut_note
 from bench.reports.figures import save_figure
 from bench.reports.markdown import render
 from bench.reports.spreadsheet import to_csv
+from bench.reports.table import MISSING, Table, spread
 from bench.specs import format_value
 from bench.store import Artifact, Workspace, write_json, write_text
 from bench.study import Probe, Rows, Summary

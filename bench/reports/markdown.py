@@ -1,40 +1,26 @@
-"""Tables as Markdown, and the workspace's leaderboard page."""
+"""Tables as Markdown."""
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
-from bench.records import Record
-from bench.reports.board import Table, boards
-from bench.specs import natural
-from bench.store import Workspace, write_text
+from bench.reports.table import Table
+
+_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$#])")
 
 
 def escape(text: str) -> str:
     """Text that Markdown shows as it is, on one line."""
-    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", " ".join(text.split()))
+    return _SPECIAL.sub(r"\\\1", " ".join(text.split()))
 
 
 def render(table: Table) -> str:
     rule = ["---"] * table.names + ["---:"] * (len(table.header) - table.names)
-    lines = [list(map(escape, table.header)), rule, *(list(map(escape, row)) for row in table.rows)]
-    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    rows = [list(map(escape, row)) for row in table.rows]
+    for (row, column), place in table.marks.items():
+        rows[row][column] = f"**{rows[row][column]}**" if place == 1 else f"*{rows[row][column]}*"
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in [list(map(escape, table.header)), rule, *rows])
     return "\n\n".join([f"## {escape(table.title)}", grid, *map(escape, table.notes)]) + "\n"
 
 
-def write_leaderboard(workspace: Workspace, records: Iterable[Record]) -> Path:
-    def order(record: Record) -> tuple[object, ...]:
-        board = record["dataset"], record["protocol"], record["model"]
-        method = not record["control"], natural(record["method"])
-        return (
-            board,
-            method,
-            len(record["parameters"]["defense"]),
-            natural(record["defense"]),
-            record["seed"],
-        )
-
-    sections = map(render, boards(sorted(records, key=order)))
-    path = workspace.root / "leaderboard.md"
-    write_text(path, "\n".join(["# Leaderboard\n", "Generated from the records; do not edit.\n", *sections]))
-    return path
+def page(title: str, tables: Iterable[Table]) -> str:
+    return "\n".join([f"# {title}\n", "Generated from the records; do not edit.\n", *map(render, tables)])

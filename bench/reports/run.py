@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from bench.progress import duration
 from bench.records import describe_cell
-from bench.reports.board import Table, boards
-from bench.runner import Result, Run
+from bench.reports.board import accuracy_table, boards
+from bench.reports.metrics import metric_tables
+from bench.reports.table import Table
+from bench.runner import UNFINISHED, Result, Run
 
 
 def plan_tables(run: Run) -> list[Table]:
@@ -27,6 +29,9 @@ def plan_tables(run: Run) -> list[Table]:
 
 
 def result_tables(results: Iterable[Result]) -> list[Table]:
-    return boards(
-        (result.record or describe_cell(result.cell) | {"accuracy": None}) | result.cell.names() for result in results
+    records = (
+        (result.record or describe_cell(result.cell) | {"accuracy": None}) | result.cell.names()
+        for result in results
+        if result.error != UNFINISHED
     )
+    return [table for board in boards(records) for table in (metric_tables(board) or [accuracy_table(board)])]

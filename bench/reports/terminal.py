@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
-from bench.reports.board import Table
+from bench.reports.table import Table
 
 
 def plain_console() -> Console:

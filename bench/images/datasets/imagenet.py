@@ -9,7 +9,7 @@ from bench.plugin import Dataset
 
 
 class ImageNet100(Dataset):
-    """The first 100 classes of your ImageNet folder (Russakovsky et al. 2015), by WordNet ID, as EM's paper takes.
+    """The first 100 classes of your ImageNet folder (Russakovsky et al. 2015), in order of WordNet ID.
 
     `root` has `train` and `val`, each with a folder a class; by default it is `imagenet` in the data folder.
     `classes` is a text file with one folder name a line, to use in their place.
