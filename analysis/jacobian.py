@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from bench.grid import Cell, Grid
-from bench.images import ImageData, ImageSet
+from bench.images import Frozen, ImageData, ImageSet
 from bench.images.analysis import MATCHED_NOTE, ImageAnalysis, Trained, open_victim
 from bench.job import Job
 from bench.reports.figures import lines, one_legend, panels
@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SHOWN = 10
+# Jacobian values that are held at once.
+CHUNK_VALUES = 2**23
 
 
 def spectra(network: nn.Module, images: ImageSet, device: torch.device) -> Iterator[Tensor]:
     """The singular values of each image's K x D Jacobian, largest first, a chunk of images at a time."""
-    rows = images.spans(2 if device.type == "cpu" else 8)[0].stop
-    size = max(1, rows // images.num_classes)
+    rows = images.spans(1 if device.type == "cpu" else 8)[0].stop // 2 or 1
+    size = max(1, min(rows, CHUNK_VALUES // (images.num_classes * images.images[0].size)))
+    network = Frozen(network, half=False).network
     for first in range(0, len(images), size):
         chunk, _ = images.load(slice(first, first + size), device)
         # Images do not interact in evaluation mode, so the Jacobian of their summed logits holds each one's.

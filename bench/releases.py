@@ -72,6 +72,8 @@ def protect(
     grid = Grid(Resolver(registry, origin.data, load_protocol(protocol or origin.data.protocol)))
     choice = _one_method(grid, method or origin.data.default_method)
     poison = grid.poison(choice, seed)
+    # Without the seed, which should not reach a log.
+    poison.label = f"craft {choice.typed}"
     origin.check(poison, delivery.dest)
     if earlier and earlier["fingerprint"] != origin.data.fingerprint:
         raise InputError(f"{source} is not the data that {remake} was made from.")

@@ -85,7 +85,7 @@ def test_the_stored_weights_give_the_recorded_accuracy():
 def test_a_frozen_network_equals_its_source_in_evaluation_mode():
     network, batch = trained(TRAIN, epochs=2), batch_of(TRAIN)
     folded = frozen(network)
-    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded._network.modules())
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.network.modules())
     with torch.no_grad():
         network[1].running_mean += 0.1
     images = batch.images.clone().requires_grad_()

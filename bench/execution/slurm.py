@@ -133,7 +133,8 @@ def _submit(
     # Without this, a job that was given no GPU would crawl on its CPUs.
     device = "cuda" if "gres" in parameters["additional_parameters"] else "cpu"
     try:
-        journal.adopt_queued_jobs()
+        if not scheduler.terms.force:
+            journal.adopt_queued_jobs()
         for jobs in arrays(scheduler, [task for key, task in scheduler.pending.items() if key not in journal.jobs]):
             tasks = [task for job in jobs for task in job]
             after = {journal.jobs[need.key] for task in tasks for need in task.needs() if need.key in scheduler.pending}

@@ -22,17 +22,17 @@ class Frozen:
     def __init__(self, source: nn.Module, *, half: bool, compile: bool = False, features: bool = False) -> None:
         self.device = next(source.parameters()).device
         self._source, self._half, self._compile = source, half, compile
-        self._network = copy.deepcopy(source).eval().requires_grad_(False)
-        self._network.zero_grad()
-        self._pairs = _conv_norm_pairs(self._network)
+        self.network = copy.deepcopy(source).eval().requires_grad_(False)
+        self.network.zero_grad()
+        self._pairs = _conv_norm_pairs(self.network)
         for name, norm in self._pairs:
-            conv = self._network.get_submodule(name)
+            conv = self.network.get_submodule(name)
             conv.bias = nn.Parameter(torch.zeros_like(source.get_buffer(f"{norm}.running_mean")), False)
-            self._network.set_submodule(norm, nn.Identity())
+            self.network.set_submodule(norm, nn.Identity())
         if features:
             head = [name for name, module in source.named_modules() if isinstance(module, nn.Linear)][-1]
-            self._network.set_submodule(head, nn.Identity())
-        for module in self._network.modules():
+            self.network.set_submodule(head, nn.Identity())
+        for module in self.network.modules():
             if half and type(module) in (nn.Conv2d, nn.Linear):
                 module.bfloat16()
         self._gradients: dict[Loss, Replay] = {}
@@ -58,7 +58,7 @@ class Frozen:
 
     def _forward(self, images: Tensor) -> Tensor:
         with autocast(self.device, self._half):
-            return self._network(images.contiguous(memory_format=torch.channels_last)).float()
+            return self.network(images.contiguous(memory_format=torch.channels_last)).float()
 
     def _differentiate(self, loss: Loss) -> Callable[[Tensor, Tensor], Tensor]:
         def total(images: Tensor, targets: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ class Frozen:
             centred = values.get(f"{conv}.bias", 0) - values[f"{norm}.running_mean"]
             values[f"{conv}.weight"] = values[f"{conv}.weight"] * scale.view(-1, 1, 1, 1)
             values[f"{conv}.bias"] = centred * scale + values[f"{norm}.bias"]
-        for name, tensor in self._network.state_dict().items():
+        for name, tensor in self.network.state_dict().items():
             tensor.copy_(values[name])
         return torch.zeros((), device=self.device)
 

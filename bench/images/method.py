@@ -61,7 +61,7 @@ class ImageMethod(Method):
         training = self.clean_training(poison.data.train)
         if training is None or not isinstance(poison.surrogate, ImageModel):
             return ()
-        label = f"train a clean {poison.surrogate.name} for {self.name}, seed {poison.seed}"
+        label = f"train a clean {poison.surrogate.name} to {poison.label}"
         return [Surrogate(label, poison.seed, poison.data, poison.surrogate, training)]
 
     def estimate(self, poison: Poison, device: torch.device) -> float:
