@@ -61,3 +61,5 @@ def tune(device: torch.device) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 1 << 27)
         libc.mallopt(trim_threshold, 1 << 30)
+        # What the last task left is of other sizes, and would only add to this one's.
+        libc.malloc_trim(0)

@@ -32,6 +32,8 @@ app.command("clean")(clean_command)
 
 
 def main() -> None:
+    # Tables have ± and σ, which not every terminal's encoding has.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, TaskError, OSError) as error:

@@ -36,6 +36,9 @@ def as_tensor(array: np.ndarray) -> Tensor:
 
 def to_float(stored: Tensor) -> Tensor:
     """8-bit N x H x W x C to N x C x H x W in [0, 1], still channels-last in memory."""
+    if stored.is_cpu and stored.numel() > 2**25:
+        # So large a block comes fresh from the kernel. NumPy asks for huge pages, which fault ten times faster.
+        return torch.from_numpy(np.empty(stored.shape, np.float32)).copy_(stored).permute(0, 3, 1, 2).div_(255)
     return stored.permute(0, 3, 1, 2).float().div_(255)
 
 
