@@ -121,7 +121,8 @@ class Workspace:
     def commit(self, shelf: str, key: str, meta: dict[str, Any]) -> Artifact:
         """Turn a task's work folder into its artifact. Call with the lock held."""
         work, folder = self.work_folder(key), self.root / shelf / key
-        for file in [*work.glob(f"{SCRATCH}*"), work / META]:
+        # safetensors writes under a hidden name of its own, which a kill leaves behind.
+        for file in [*work.glob(f"{SCRATCH}*"), *work.glob(".*"), work / META]:
             file.unlink(missing_ok=True)
         for file in (files := sorted(work.iterdir())):
             sync(file)

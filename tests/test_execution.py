@@ -79,6 +79,15 @@ def test_kills_and_ctrl_c_change_no_result(grid, out):
     assert grid.finish(grid.start(out), out)[0] == grid.expected and not list(out.glob("runs/*"))
 
 
+def test_what_a_kill_left_half_written_joins_no_result(run, out, interrupt):
+    interrupt(1)
+    with pytest.raises(KeyboardInterrupt):
+        run(methods="tap", controls=False)
+    (marker,) = out.glob("work/*.json")
+    (marker.with_suffix("") / ".tmpufjd5E").write_bytes(b"half")
+    assert run(methods="tap", controls=False).accuracy.notna().all() and not list(out.rglob(".tmp*"))
+
+
 def test_two_workers_agree_though_one_is_killed(grid, out):
     process = grid.start(out, "--workers", "2")
     until_task(process, 4)
