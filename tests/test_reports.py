@@ -79,10 +79,10 @@ def test_uneven_classes_are_ranked_on_balanced_accuracy():
 def test_methods_are_ranked_in_each_family_among_those_with_its_columns():
     methods, defenses, partial = ranking_tables(Board(GRID))
     assert methods.header == ["method", AUGMENTATION, FILTERING, "any defense"]
-    assert [row[:3] for row in methods.rows] == [
-        ["tap", "2.0 (#1)", "–"],
-        ["em", "25.0 (#2)", "87.0 (#2)"],
-        ["pil", "30.0 (#3)", "70.0 (#1)"],
+    assert methods.rows == [
+        ["tap", "2.0 (#1)", "–", "–"],
+        ["em", "25.0 (#2)", "87.0 (#2)", "87.0 (#2)"],
+        ["pil", "30.0 (#3)", "70.0 (#1)", "70.0 (#1)"],
     ]
     assert "adversarial training" in methods.notes[-1]
     assert defenses.rows[0] == ["grayscale", "tap", "12.0", "88.0", "+2.0"]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench import InputError
-from bench.request import read_seeds
+from bench.options import read_seeds
 from bench.specs import Spec, format_value, parse
 
 from helpers import plugin_class

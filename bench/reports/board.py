@@ -133,7 +133,9 @@ def accuracy_table(board: Board, *, full: bool = False) -> Table:
     if any(row[0].endswith(BEYOND) for row in rows):
         notes.append(f"{BEYOND} is beyond the usual budgets (8/255 in L∞, or its 30 dB in L2), and is not ranked.")
     if full and (machines := sorted({p["hardware"] for each in board.poisons.values() for p in each if p["psnr"]})):
-        notes.append(f"Crafting includes the surrogate, and was on: {'; '.join(machines)}.")
+        busy = any(poison.get("contended") for each in board.poisons.values() for poison in each)
+        shared = " Other processes took cores meanwhile, so the times are rough." * busy
+        notes.append(f"Crafting includes the surrogate, and was on: {'; '.join(machines)}.{shared}")
     return Table(board.title, ["method", *defenses, *facts], rows, notes + board.notes(), marks=marks, heat=heat)
 
 

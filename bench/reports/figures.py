@@ -22,11 +22,18 @@ CONTROL_COLOURS = {"clean": "0.15", "random": "0.6"}
 def save_figure(draw: Callable[[Figure], None], stem: Path) -> None:
     import matplotlib
     import seaborn as sns
+    from matplotlib import ticker
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(sns.axes_style("whitegrid") | sns.plotting_context("paper", 1.1) | STYLE):
         figure = Figure((5.5, 3.4), layout="constrained")
         draw(figure)
+        # The usual labels of a logarithmic axis are written as mathematics, which is off.
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() == "log"):
+            low, high = sorted(axis.get_view_interval())
+            axis.set_major_locator(ticker.LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())
         for kind, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
             with replacing(stem.with_suffix(f".{kind}")) as file:
                 figure.savefig(file, format=kind, dpi=200, metadata=metadata)

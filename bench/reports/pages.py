@@ -11,7 +11,7 @@ from bench.reports import html, latex, markdown
 from bench.reports.board import Board, accuracy_table, boards, in_order
 from bench.reports.figures import save_figure
 from bench.reports.metrics import metric_tables
-from bench.reports.plots import Plot, plots
+from bench.reports.plots import VERSION, Plot, plots
 from bench.reports.published import comparison_tables
 from bench.reports.ranking import ranking_tables
 from bench.reports.spreadsheet import to_csv
@@ -112,7 +112,7 @@ def _figures(workspace: Workspace, found: list[Board], check: bool) -> Iterator[
         stem += f"_{digest(board.first['revisions']['dataset'], board.first['revisions']['protocol'], board.title)[:4]}"
         wanted |= {f"{stem}_{plot.name}": plot for plot in plots(board)}
     drawn = (read_json(folder / "index.json") or {}).get("figures", {})
-    hashes = {name: digest(plot.rows) for name, plot in wanted.items()}
+    hashes = {name: digest(VERSION, plot.rows) for name, plot in wanted.items()}
     for name in {**hashes, **{name: None for name in drawn if name == slug(name) and "." not in name}}:
         files = [folder / f"{name}.{kind}" for kind in ("png", "pdf")]
         stale = drawn.get(name) != hashes.get(name) or not all(file.exists() for file in files)

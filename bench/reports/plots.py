@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+# Raised when the same rows would be drawn otherwise.
+VERSION = 1
 ACCURACY = "Clean test accuracy (%)"
 # With more methods than this, lines cannot be told apart.
 MOST_METHODS = 40
@@ -89,7 +91,7 @@ def _heat_map(rows: DataFrame, figure: Figure) -> None:
 
     table = rows.pivot_table("accuracy", "method", "defense", sort=False)
     (axes,) = panels(figure, 1, width=1.2 + 0.62 * table.shape[1], height=1.3 + 0.27 * table.shape[0])
-    scale = {"vmin": 0, "vmax": 100, "cmap": "cividis", "cbar_kws": {"label": ACCURACY}}
+    scale = {"vmin": 0, "vmax": 100, "cmap": "Blues", "cbar_kws": {"label": ACCURACY}}
     sns.heatmap(table, annot=True, fmt=".1f", linewidths=0.5, xticklabels=True, yticklabels=True, ax=axes, **scale)
     axes.set(xlabel="", ylabel="")
     axes.grid(False)
@@ -111,6 +113,7 @@ def _costs(chance: float, rows: DataFrame, figure: Figure) -> None:
     (axes,) = panels(figure, 1, width=4.2, height=max(3.2, 0.23 * len(rows)))
     colours = palette(rows.method)
     sns.scatterplot(rows, x="seconds", y="accuracy", hue="method", style="method", palette=colours, s=70, ax=axes)
-    axes.axhline(chance, color="0.4", linewidth=0.8, linestyle="--")
-    axes.set(xscale="log", xlabel="Crafting time (s)", ylabel=f"{ACCURACY}; dashed is chance")
+    axes.axhline(chance, color="0.4", linewidth=0.8, linestyle="--", label="chance")
+    axes.legend()
+    axes.set(xscale="log", xlabel="Crafting time (s)", ylabel=ACCURACY)
     one_legend(figure)

@@ -50,9 +50,11 @@ def _methods(board: Board) -> Table:
     texts: dict[str, dict[str, str]] = {method: {} for method in board.ranked}
     ranks: dict[str, list[float]] = {method: [] for method in board.ranked}
     notes = [f"Each method's worst {board.measure.replace('_', ' ')} (%) in a family of defenses, and its rank there."]
+    compared: list[str] = []
     for family, defenses in groups.items():
         have = {method: {d for d in defenses if board.values(method, d)} for method in board.ranked}
-        columns = [defense for defense in defenses if defense in shared(have.values())] if have else []
+        columns = compared if family == OVERALL else sorted(shared(have.values()), key=defenses.index)
+        compared = [*compared, *columns]
         worst = {
             method: max((board.values(method, defense) for defense in columns), key=board.badness)
             for method in board.ranked
