@@ -69,7 +69,7 @@ class PartialProtection(ImageAnalysis):
         xlabel, control = "Protected share of the training set", curves.groupby("ratio").control.mean()
         accuracy.plot(control.index, control, color="0.15", marker=".", zorder=3, label="clean part alone")
         lines(accuracy, curves, "ratio", "accuracy", xlabel=xlabel, ylabel="Clean test accuracy (%)")
-        lines(value, curves, "ratio", "worth", xlabel=xlabel, ylabel="Worth in clean images (% of the set)")
+        lines(value, curves, "ratio", "worth", xlabel=xlabel, ylabel="Worth (% of the set, if clean)")
         one_legend(figure)
 
 

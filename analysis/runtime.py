@@ -68,8 +68,9 @@ class Runtime(ImageAnalysis):
     def draw(self, rows: DataFrame, figure: Figure) -> None:
         seconds, passes = panels(figure, 2, width=2.6, height=1.2 + 0.3 * rows.method.nunique())
         title = rows.hardware.iloc[0] if _comparable(rows) else "Not comparable: see the table"
+        own = "Each through its own network"
         bars(seconds, rows, "seconds", "method", xlabel="Seconds", ylabel="", title=title)
-        bars(passes, rows, "backward_millions", "method", xlabel="Backward passes (millions)", ylabel="")
+        bars(passes, rows, "backward_millions", "method", xlabel="Backward passes (millions)", ylabel="", title=own)
 
 
 def _comparable(rows: DataFrame) -> bool:

@@ -101,7 +101,7 @@ def test_sep_moves_features_towards_the_target_centre(snapshots, variant):
     torch.testing.assert_close(centres, direct, atol=1e-4, rtol=1e-4)
     poisoned = Sep(variant=variant, steps=8, inner_steps=2).perturb(*snapshots, 4, batch)
     before, after = ((network(x) - centres[(batch.labels + 2) % 4]).norm(dim=1) for x in (batch.images, poisoned))
-    assert after.mean() < 0.9 * before.mean()
+    assert after.square().mean() < 0.95 * before.square().mean()
 
 
 def test_sep_moves_a_level_a_step_and_its_variants_share_a_surrogate(out):

@@ -24,10 +24,14 @@ from helpers import TINY, arrays, toy
 
 # It checkpoints at every step, and so is writing at many of the moments at which it is killed.
 EAGER = """
+import signal
+
 import bench.job
 from bench.images import ImageDefense
 
 bench.job.CHECKPOINT_EVERY = 0
+# A process that was started in the background ignores Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Same(ImageDefense):
@@ -71,8 +75,8 @@ def test_kills_and_ctrl_c_change_no_result(grid, out):
     moments = random.Random(0)
     for number in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
         process = grid.start(out)
-        until_task(process, 3)
-        time.sleep(moments.uniform(0, 0.1))
+        until_task(process, 2)
+        time.sleep(moments.uniform(0, 0.04))
         os.killpg(process.pid, number)
         assert "Traceback" not in process.communicate()[1] and process.returncode
     assert not bench.status(out)["active"] and bench.status(out)["waiting"]

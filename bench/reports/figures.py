@@ -73,7 +73,7 @@ def bars(axes: Axes, frame: DataFrame, x: str, y: str, **labels: Any) -> None:
 def one_legend(figure: Figure) -> None:
     """Merge the panels' legends into one beside them."""
     entries: dict[str, Any] = {}
-    for axes in figure.axes:
+    for axes in reversed(figure.axes):
         if legend := axes.get_legend():
             entries |= {
                 t.get_text(): handle for t, handle in zip(legend.get_texts(), legend.legend_handles, strict=True)
