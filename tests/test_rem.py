@@ -43,7 +43,7 @@ def test_the_augmentations_gradient_is_the_upstream_one_moved_back():
 @pytest.mark.parametrize(("method", "each"), [(Rem, 4 + 1), (Sem, 1)])
 def test_the_number_of_passes(network, method, each):
     calls = []
-    with network._network.register_forward_hook(lambda *_: calls.append(1)):
+    with network.network.register_forward_hook(lambda *_: calls.append(1)):
         method(steps=2, draws=3, attack_steps=4).protect(network, batch_of(TRAIN))
     assert len(calls) == 2 * 3 * each
 

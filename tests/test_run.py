@@ -51,7 +51,7 @@ def test_other_epochs_make_another_board_but_no_new_poison(run, out):
     table = run(epochs=1)
     assert not table.cached.any() and set(table.protocol) == {"tiny.toml[epochs=1]"}
     assert count(out, "poisons") == 2
-    assert (out / "leaderboard.md").read_text().count("## ") == 2
+    assert (out / "leaderboard.md").read_text().count("## toy") == 2
 
 
 def test_a_protocols_name_is_in_no_key(run, tmp_path, out):
