@@ -32,8 +32,11 @@ def on_all_cores(function: Callable[..., T], calls: Iterable[tuple[Any, ...]], s
 def opened(path: str) -> Iterator[Image.Image]:
     try:
         # Pillow warns from 89 megapixels, which cameras reach, and refuses from twice that.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
-            yield image
+        with warnings.catch_warnings(action="ignore"), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            # Pillow seeks often, and in memory that takes no system call.
+            yield Image.open(io.BytesIO(file.read()), formats=FORMATS)
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"Cannot read the image {path}: it is damaged, or is not one.") from error
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the image {path}: {one_line(InputError(error))}") from error
 
@@ -45,7 +48,9 @@ def is_grey(image: Image.Image) -> bool:
 def as_seen(image: Image.Image) -> Image.Image:
     """Upright, in 8-bit grey or sRGB, over white where it is transparent."""
     image.load()
-    ImageOps.exif_transpose(image, in_place=True)
+    # Only TIFF keeps its orientation outside `info`, and looking for none costs a tenth of reading a small file.
+    if image.info or image.format == "TIFF":
+        ImageOps.exif_transpose(image, in_place=True)
     profile, mode = image.info.get("icc_profile"), "L" if is_grey(image) else "RGB"
     if image.mode == "F":
         raise ValueError("its pixels are floats, of no known range")
