@@ -26,9 +26,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     )
 
 
+def first_line(message: object) -> str:
+    return next(iter(str(message).strip().splitlines()), "")
+
+
 def one_line(error: BaseException) -> str:
     """The first line of an error's message, with its type unless it is one of ours."""
-    line = next(iter(str(error).strip().splitlines()), "")
+    line = first_line(error)
     return line if isinstance(error, InputError | TaskError) else f"{type(error).__name__}: {line}"
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
-from bench.errors import InputError, one_line
+from bench.errors import InputError, first_line
 
 T = TypeVar("T")
 # Height, width and channels.
@@ -38,7 +38,7 @@ def opened(path: str) -> Iterator[Image.Image]:
     except Image.UnidentifiedImageError as error:
         raise InputError(f"Cannot read the image {path}: it is damaged, or is not one.") from error
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read the image {path}: {one_line(InputError(error))}") from error
+        raise InputError(f"Cannot read the image {path}: {first_line(error)}") from error
 
 
 def is_grey(image: Image.Image) -> bool:

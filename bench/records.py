@@ -84,6 +84,11 @@ def make_record(cell: "Cell", victim: dict[str, Any]) -> Record:
     }
 
 
+def craft_seconds(poison: dict[str, Any]) -> float:
+    """What a poison cost, from its measurements. A shared surrogate counts."""
+    return round(poison["seconds"] + poison["surrogate_seconds"], 3)
+
+
 def _without_run(meta: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in meta.items() if key != "run"}
 

@@ -22,7 +22,7 @@ from bench.options import Options, read_seeds
 from bench.plan import Planner
 from bench.progress import Reporter, duration
 from bench.protocols import load_protocol
-from bench.records import read_records, slug
+from bench.records import craft_seconds, read_records, slug
 from bench.registry import Registry
 from bench.reports.figures import save_figure
 from bench.runner import confirm
@@ -90,7 +90,7 @@ def protect(
         delivery.finish(copy, about | {"measures": comparison.measures})
     if earlier and earlier["sha256"] != file_digest(delivery.dest):
         reporter.say(f"Its bytes differ from those of the first copy, which was made on {earlier['hardware']}.")
-    seconds = round(artifact.meta["seconds"] + artifact.meta["surrogate_seconds"], 3)
+    seconds = craft_seconds(artifact.meta)
     row = {"dest": str(dest), "manifest": str(delivery.manifest), "method": choice.typed, "craft_seconds": seconds}
     check: dict[str, Any] = {"dataset": str(source), "methods": str(Spec("file", {"path": dest, "name": "protected"}))}
     check |= {"defenses": origin.defenses, "protocol": origin.check_protocols[hardware.type != "cpu"]}

@@ -24,6 +24,7 @@ from bench.plan import Planner
 from bench.progress import Reporter, duration
 from bench.records import (
     Record,
+    craft_seconds,
     current,
     describe_cell,
     make_record,
@@ -61,7 +62,7 @@ class Result:
             **{key: record.get(key) for key in _ROW_SCORES},
             **record.get("metrics", {}),
             **{key: poison.get(key) for key in _ROW_POISON},
-            "craft_seconds": round(poison["seconds"] + poison["surrogate_seconds"], 3) if poison else None,
+            "craft_seconds": craft_seconds(poison) if poison else None,
             "cut_down": bool(self.cell.method.cut),
             "cached": self.cached,
             "error": self.error,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.errors import InputError, one_line
+from bench.errors import InputError, first_line
 
 
 class _Inert:
@@ -77,7 +77,7 @@ def unpickle(path: Path) -> Any:
         with path.open("rb") as stream:
             return _build(_Unpickler(stream, encoding="latin1").load())
     except Exception as error:
-        raise InputError(f"Cannot read {path} as a pickle of arrays: {one_line(InputError(error))}") from error
+        raise InputError(f"Cannot read {path} as a pickle of arrays: {first_line(error)}") from error
 
 
 def _build(value: Any, depth: int = 2) -> Any:

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from bench.errors import InputError, missing_extra, one_line
+from bench.errors import InputError, first_line, missing_extra
 from bench.execution.journal import Journal, queued_jobs
 from bench.execution.remote import Brief, Worker
 from bench.execution.scheduler import Scheduler
@@ -152,7 +152,7 @@ def _submit(
             journal.save()
     except (FailedJobError, subprocess.CalledProcessError) as error:
         said = getattr(error, "stderr", None) or error
-        raise InputError(f"Slurm refused the jobs: {one_line(InputError(said))}") from error
+        raise InputError(f"Slurm refused the jobs: {first_line(said)}") from error
 
 
 def _outcome(task: Task, scheduler: Scheduler, job: str, reporter: Reporter) -> Outcome:

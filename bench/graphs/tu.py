@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.errors import InputError, one_line
+from bench.errors import InputError, first_line
 from bench.graphs.data import MAX_VALUES, GraphSet, numbered, undirected
 
 MAX_BYTES = 2**32
@@ -34,7 +34,7 @@ def read_part(prefix: Path, name: str, *, rows: int | None = None, columns: int 
             raise ValueError("it is empty")
         values = np.loadtxt(io.StringIO(text), delimiter="," if "," in text else None, ndmin=2)
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {file}: {one_line(InputError(error))}") from error
+        raise InputError(f"Cannot read {file}: {first_line(error)}") from error
     if not np.isfinite(values.astype(np.float32)).all():
         raise InputError(f"{file} has a value that is missing or infinite.")
     if columns and (values.shape[1] != columns or (values != np.floor(values)).any()):

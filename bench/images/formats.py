@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from bench.cache import decoded_folder
-from bench.errors import InputError, Misaligned, one_line
+from bench.errors import InputError, Misaligned, first_line
 from bench.images.data import MAX_IMAGES, ImageSet
 from bench.images.decoding import decode
 from bench.images.folders import READABLE, TEST, image_files, scan
@@ -126,7 +126,7 @@ def _archive(path: Path, train: ImageSet) -> Released:
                         shutil.copyfileobj(read(), target)
                     names.append(parts[-1][-40:])
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error) as error:
-            raise InputError(f"Cannot read {path} as an archive: {one_line(InputError(error))}") from error
+            raise InputError(f"Cannot read {path} as an archive: {first_line(error)}") from error
         if not names:
             raise InputError(f"{path} holds no images; unpack it, and name the poison's own file.")
         files = [f"{folder}/{number}-{name}" for number, name in enumerate(names)]
@@ -163,7 +163,7 @@ def _load_npy(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, "r")
     except (ValueError, EOFError, OSError) as error:
-        raise InputError(f"Cannot read {path} as an .npy of numbers: {one_line(InputError(error))}") from error
+        raise InputError(f"Cannot read {path} as an .npy of numbers: {first_line(error)}") from error
 
 
 def _shards(files: list[Path]) -> Released:

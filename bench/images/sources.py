@@ -1,5 +1,6 @@
 """Protected copies of folders and .npz files: writing them, and measuring them as written."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -142,14 +143,9 @@ class FolderSource(ImageSource):
         targets = [dest / self._split / f"{name}.png" for name in self._listing.names]
         if not self._resized:
             return _write_pictures(images, targets, reporter)
-        for folder in {target.parent for target in targets}:
-            folder.mkdir(parents=True, exist_ok=True)
         slices, keep_rms = batches(len(paths), images.shape[1:]), artifact.meta["budget"]["norm"] == "l2"
         calls = ((paths[s], targets[s], images[s].astype(np.int16) - self.train.images[s], keep_rms) for s in slices)
-        for _ in zip(
-            reporter.track(slices, "write"), photos.on_all_cores(photos.write_noisy, calls, self._bytes), strict=True
-        ):
-            pass
+        _write_all(photos.write_noisy, calls, slices, targets, self._bytes, reporter)
 
     def _measure(self, imported: Imported, budget: Budget) -> tuple[release.Sizes, torch.Tensor]:
         """At each photo's own size. L2 is given as at the training size, where its budget is declared."""
@@ -174,9 +170,21 @@ class FolderSource(ImageSource):
 
 
 def _write_pictures(images: np.ndarray, targets: list[Path], reporter: Reporter) -> None:
+    slices = batches(len(images), images.shape[1:])
+    calls = ((targets[s], np.array(images[s])) for s in slices)
+    _write_all(photos.write_pngs, calls, slices, targets, images.size, reporter)
+
+
+def _write_all(
+    write: Callable[..., None],
+    calls: Iterable[tuple[Any, ...]],
+    slices: list[slice],
+    targets: list[Path],
+    size: int,
+    reporter: Reporter,
+) -> None:
+    """Make the targets' folders, then each slice's call, on all cores."""
     for folder in {target.parent for target in targets}:
         folder.mkdir(parents=True, exist_ok=True)
-    slices = batches(len(images), images.shape[1:])
-    written = photos.on_all_cores(photos.write_pngs, ((targets[s], np.array(images[s])) for s in slices), images.size)
-    for _ in zip(reporter.track(slices, "write"), written, strict=True):
+    for _ in zip(reporter.track(slices, "write"), photos.on_all_cores(write, calls, size), strict=True):
         pass

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from bench.errors import unknown
-from bench.records import FAMILIES, PARTIAL, Record
+from bench.records import FAMILIES, PARTIAL, Record, craft_seconds
 from bench.reports.table import MISSING, Place, Table, cell_text, mean, seeds_note
 from bench.specs import format_value, natural
 
@@ -139,8 +139,8 @@ def accuracy_table(board: Board, *, full: bool = False) -> Table:
     return Table(board.title, ["method", *defenses, *facts], rows, notes + board.notes(), marks=marks, heat=heat)
 
 
-def craft_seconds(poisons: list[Record]) -> float:
-    return mean([poison["seconds"] + poison["surrogate_seconds"] for poison in poisons])
+def mean_craft_seconds(poisons: list[Record]) -> float:
+    return mean([craft_seconds(poison) for poison in poisons])
 
 
 def cut_note(name: str, record: Record) -> list[str]:
@@ -159,7 +159,7 @@ def _facts(poisons: list[Record]) -> dict[str, str]:
         "budget": "none" if (norm, radius) == ("linf", 1) else budgets[norm],
         "PSNR (dB)": f"{mean([poison['psnr'] for poison in poisons]):.1f}",
         "SSIM": f"{mean([poison['ssim'] for poison in poisons]):.3f}",
-        "crafting (s)": f"{craft_seconds(poisons):.1f}",
+        "crafting (s)": f"{mean_craft_seconds(poisons):.1f}",
     }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.errors import InputError, unknown
 from bench.keys import digest
-from bench.records import Record, slug
+from bench.records import Record, craft_seconds, slug
 from bench.reports import html, latex, markdown
 from bench.reports.board import Board, accuracy_table, boards, in_order
 from bench.reports.figures import save_figure
@@ -93,7 +93,7 @@ def flat_rows(records: Iterable[Record]) -> list[dict[str, Any]]:
     rows = []
     for record in in_order(records):
         poison = record.get("poison") or {}
-        seconds = round(poison["seconds"] + poison["surrogate_seconds"], 3) if poison else None
+        seconds = craft_seconds(poison) if poison else None
         rows.append(
             {key: record.get(key) for key in (*plain, *scores)}
             | {key: poison.get(key) for key in ("linf", "l2", "psnr", "ssim")}

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bench.records import PARTIAL
-from bench.reports.board import Board, craft_seconds
+from bench.reports.board import Board, mean_craft_seconds
 from bench.reports.figures import lines, one_legend, palette, panels
 from bench.reports.table import mean
 
@@ -53,7 +53,7 @@ def plots(board: Board) -> Iterator[Plot]:
     ]
     yield from [Plot("learning-curves", curves, partial(_lines, "epoch", f"Epoch, with {base}"))] * bool(curves)
     costs = [
-        {"method": board.name(m), "seconds": max(0.01, craft_seconds(board.poisons[m])), "accuracy": mean(values)}
+        {"method": board.name(m), "seconds": max(0.01, mean_craft_seconds(board.poisons[m])), "accuracy": mean(values)}
         for m in methods
         if m != "clean" and board.poisons[m] and (values := board.values(m, base, "accuracy"))
     ]
