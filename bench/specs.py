@@ -27,6 +27,10 @@ class Spec:
         return f"{self.name}[{settings}]" if settings else self.name
 
 
+def format_budget(norm: str, size: float) -> str:
+    return {"linf": f"L∞ {size * 255:.3g}/255", "l2": f"L2 {size:.3g}", "l0": f"{size:.3g} px"}[norm]
+
+
 def format_value(value: object) -> str:
     """A value as a user would type it."""
     if isinstance(value, bool) or value is None:

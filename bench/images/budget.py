@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from torch import Tensor
 
 from bench.errors import InputError
+from bench.specs import format_budget
 
 LEVEL = 1 / 255
 
@@ -47,8 +48,7 @@ class Budget:
         return self.format(self.radius)
 
     def format(self, size: float) -> str:
-        forms = {"linf": f"L∞ {size * 255:.3g}/255", "l2": f"L2 {size:.3g}", "l0": f"{size:.3g} pixels"}
-        return forms[self.norm]
+        return format_budget(self.norm, size)
 
     def sizes(self, delta: Tensor) -> Tensor:
         """The norm of each of N x C x H x W perturbations."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from bench.errors import unknown
 from bench.records import FAMILIES, PARTIAL, Record, craft_seconds
 from bench.reports.table import MISSING, Place, Table, cell_text, mean, seeds_note
-from bench.specs import format_value, natural
+from bench.specs import format_budget, format_value, natural
 
 CUT, BEYOND = "†", "‡"
 CRITERIA = {"chance": "Closer to chance is better protection.", "lowest": "Lower is better protection."}
@@ -93,15 +93,20 @@ def in_order(records: Iterable[Record]) -> list[Record]:
     return sorted(records, key=place)
 
 
-def boards(records: Iterable[Record], criterion: str = "chance", *, sort_columns: bool = False) -> list[Board]:
+def boards(records: Iterable[Record], criterion: str = "chance", *, for_pages: bool = False) -> list[Board]:
+    """In the order first met; or, `for_pages`, the fullest dataset and board first, with columns by family."""
     groups: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for record in records:
         groups[record["revisions"]["dataset"], record["revisions"]["protocol"], record["model"]].append(record)
-    found = [Board(group, criterion) for group in groups.values()]
-    for board in found if sort_columns else ():
+    found = {key: Board(group, criterion) for key, group in groups.items()}
+    if not for_pages:
+        return list(found.values())
+    sizes: Counter[str] = Counter()
+    for key, board in found.items():
+        sizes[key[0]] += len(board.cells)
         places = {record["defense"]: record for record in board.records}
         board.families = dict(sorted(board.families.items(), key=lambda pair: _column_place(places[pair[0]])))
-    return found
+    return [found[key] for key in sorted(found, key=lambda key: (-sizes[key[0]], key[0], -len(found[key].cells)))]
 
 
 def accuracy_table(board: Board, *, full: bool = False) -> Table:
@@ -145,8 +150,11 @@ def mean_craft_seconds(poisons: list[Record]) -> float:
 
 def cut_note(name: str, record: Record) -> list[str]:
     used = record["parameters"]["method"]
-    changes = [f"{key}={format_value(used[key])} ({format_value(was)})" for key, was in record["cut_down"].items()]
-    return [f"{name} is cut down from its published settings: {', '.join(changes)}."] if changes else []
+    changes = [
+        f"{key}={format_value(used[key])}" + f" ({format_value(was)})" * (was is not None)
+        for key, was in record["cut_down"].items()
+    ]
+    return [f"{name} is cut down from its published settings (in brackets): {', '.join(changes)}."] * bool(changes)
 
 
 def _facts(poisons: list[Record]) -> dict[str, str]:
@@ -154,9 +162,8 @@ def _facts(poisons: list[Record]) -> dict[str, str]:
     if not poisons:
         return defaultdict(lambda: MISSING)
     norm, radius = (poisons[0]["budget"][key] for key in ("norm", "radius"))
-    budgets = {"linf": f"L∞ {radius * 255:.3g}/255", "l2": f"L2 {radius:.3g}", "l0": f"{radius:.3g} px"}
     return {
-        "budget": "none" if (norm, radius) == ("linf", 1) else budgets[norm],
+        "budget": "none" if (norm, radius) == ("linf", 1) else format_budget(norm, radius),
         "PSNR (dB)": f"{mean([poison['psnr'] for poison in poisons]):.1f}",
         "SSIM": f"{mean([poison['ssim'] for poison in poisons]):.3f}",
         "crafting (s)": f"{mean_craft_seconds(poisons):.1f}",

@@ -1,5 +1,6 @@
-"""Tables as LaTeX, which needs booktabs and graphicx and nothing else."""
+"""Tables as LaTeX, each of which needs booktabs and graphicx and nothing else."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -41,7 +42,8 @@ def _character(char: str) -> str:
 
 
 def render(table: Table) -> str:
-    rows = [list(map(escape, row)) for row in table.rows]
+    # A hyphen is too short for a minus sign.
+    rows = [[escape(re.sub(r"^-(?=\d)", "−", text)) for text in row] for row in table.rows]
     for (row, column), place in table.marks.items():
         rows[row][column] = f"\\{'textbf' if place == 1 else 'textit'}{{{rows[row][column]}}}"
     lines = [
@@ -68,6 +70,7 @@ def page(title: str, tables: Iterable[Table]) -> str:
     head = [
         r"\documentclass{article}",
         r"\usepackage{booktabs,graphicx}",
+        r"\usepackage[margin=2cm]{geometry}",
         r"\begin{document}",
         rf"\section*{{{title}}}",
     ]

@@ -11,22 +11,15 @@ def metric_tables(board: Board, *, full: bool = False) -> list[Table]:
         (method, defense) for defense in board.families for method in board.rows if (method, defense) in board.cells
     ]
 
-    def table(field: str, title: str, notes: list[str]) -> Table:
-        names = _names(board, field)
-        rows = [
-            [defense, board.name(method)]
-            + [
-                cell_text([r.get(field, {}).get(name) for r in board.cells[method, defense]], board.seeds)
-                for name in names
-            ]
-            for method, defense in cells
-        ]
-        return Table(title, ["defense", "method", *(name.replace("_", " ") for name in names)], rows, notes, names=2)
+    def text(field: str, name: str, method: str, defense: str) -> str:
+        return cell_text([r.get(field, {}).get(name) for r in board.cells.get((method, defense), ())], board.seeds)
 
     if not (names := _names(board, "metrics")):
         return []
     lead = f"On clean test data (%) after the last epoch; {seeds_note(board.seeds)}. Lower is better protection."
-    tables = [table("metrics", board.title, [lead, *board.notes()])]
+    headings = [name.replace("_", " ") for name in names]
+    rows = [[d, board.name(m), *(text("metrics", name, m, d) for name in names)] for m, d in cells]
+    tables = [Table(board.title, ["defense", "method", *headings], rows, [lead, *board.notes()], names=2)]
     controls = [method for method, rows in board.rows.items() if rows[0]["control"]]
     gaps = [
         [defense, board.name(method), control]
@@ -40,12 +33,17 @@ def metric_tables(board: Board, *, full: bool = False) -> list[Table]:
     ]
     if gaps:
         note = "Points above the control, paired by seed. Below 0 is protection."
-        tables.append(
-            Table(f"Gaps: {board.title}", [*tables[0].header[:2], "to", *tables[0].header[2:]], gaps, [note], 3)
-        )
-    if full and _names(board, "further_metrics"):
+        tables.append(Table(f"Gaps: {board.title}", ["defense", "method", "to", *headings], gaps, [note], names=3))
+    if full and (further := _names(board, "further_metrics")):
+        # A row a score: there are too many, and their names too long, for the width of a page.
+        rows = [
+            [defense, name.replace("_", " "), *(text("further_metrics", name, m, defense) for m in board.rows)]
+            for defense in board.families
+            for name in further
+        ]
         notes = list(dict.fromkeys(note for record in board.records for note in record.get("further_notes", ())))
-        tables.append(table("further_metrics", f"Further scores: {board.title}", notes))
+        header = ["defense", "score", *map(board.name, board.rows)]
+        tables.append(Table(f"Further scores: {board.title}", header, rows, notes, names=2))
     return tables
 
 

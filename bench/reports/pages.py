@@ -42,7 +42,7 @@ def board_tables(found: Iterable[Board]) -> list[Table]:
 
 def write_leaderboard(workspace: Workspace, records: Iterable[Record]) -> None:
     """The one page that every run keeps current."""
-    tables = board_tables(boards(in_order(records), sort_columns=True))
+    tables = board_tables(boards(in_order(records), for_pages=True))
     write_text(workspace.root / "leaderboard.md", markdown.page("Leaderboard", tables))
 
 
@@ -55,7 +55,7 @@ def build(
     check: bool = False,
 ) -> dict[str, bool]:
     """Whether each page was stale. Stale ones are written, unless this is only a check."""
-    wanted, found = read_formats(formats), boards(in_order(records), criterion, sort_columns=True)
+    wanted, found = read_formats(formats), boards(in_order(records), criterion, for_pages=True)
     tables = board_tables(found)
     texts = {f"leaderboard.{name}": RENDERERS[name].page("Leaderboard", tables) for name in RENDERERS if name in wanted}
     if "md" in wanted and len(compared := comparison_tables(found)) > 1:

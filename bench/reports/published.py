@@ -13,6 +13,8 @@ SOURCES = {
     "apbench": ("APBench's leaderboard (Qin et al., lafeat/apbench)", "apbench", "200 epochs, batch 256, not shuffled"),
 }
 USUAL_MODEL = "resnet18"
+# Beside another model's figures, only the order of the methods means anything.
+FEWEST_TO_ORDER = 3
 
 
 def read_published() -> list[dict[str, str]]:
@@ -33,6 +35,8 @@ def comparison_tables(boards: list[Board]) -> list[Table]:
                 if row["model"] == model and (values := board.values(row["method"], row["defense"], "accuracy"))
             ]
             same = (board.first["protocol"], board.first["model"]) == (protocol, model)
+            if model != board.first["model"] and len({row["method"] for row, _ in pairs}) < FEWEST_TO_ORDER:
+                continue
             rows = []
             for row, values in pairs:
                 difference = mean(values) - float(row["accuracy"])
