@@ -85,7 +85,7 @@ def in_order(records: Iterable[Record]) -> list[Record]:
             board,
             not record["control"],
             natural(record["method"]),
-            _column_place(record),
+            column_place(record),
             record["seed"],
             record["key"],
         )
@@ -105,7 +105,7 @@ def boards(records: Iterable[Record], criterion: str = "chance", *, for_pages: b
     for key, board in found.items():
         sizes[key[0]] += len(board.cells)
         places = {record["defense"]: record for record in board.records}
-        board.families = dict(sorted(board.families.items(), key=lambda pair: _column_place(places[pair[0]])))
+        board.families = dict(sorted(board.families.items(), key=lambda pair: column_place(places[pair[0]])))
     return [found[key] for key in sorted(found, key=lambda key: (-sizes[key[0]], key[0], -len(found[key].cells)))]
 
 
@@ -181,9 +181,10 @@ def _beyond(poison: Record) -> bool:
     return not (spread_out and poison["psnr"] >= USUAL_PSNR)
 
 
-def _column_place(record: Record) -> tuple[object, ...]:
-    """By family, and within a sweep by the value of its parameters, though a default is in no label."""
+def column_place(record: Record) -> tuple[object, ...]:
+    """The undefended first, then by family, and within a sweep by value, though a default is in no label."""
     layers = [next(iter(layer.items())) for layer in record["parameters"]["defense"]]
     names = [name for name, _ in layers if name in record["defense"]]
     values = [value for _, params in layers for value in params.values() if isinstance(value, int | float)]
-    return FAMILIES.index(record["family"]), len(layers), names, values, natural(record["defense"])
+    defended = record["defense"] != "none", record["defense"] != record["base"]
+    return defended, FAMILIES.index(record["family"]), len(layers), names, values, natural(record["defense"])

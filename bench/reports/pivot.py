@@ -7,12 +7,13 @@ from typing import Any
 
 from bench.errors import InputError, unknown
 from bench.records import Record
-from bench.reports.board import CUT, dataset_name, in_order
+from bench.reports.board import CUT, column_place, dataset_name, in_order
 from bench.reports.table import MISSING, Table, cell_text, seeds_note
 from bench.specs import format_value, natural, split
 
 # Results that differ in one of these are never averaged: where it is on no axis, each value gets a table.
 SEPARATE = ("dataset", "protocol", "model", "method", "defense")
+Described = tuple[Record, dict[str, str]]
 
 
 def fields_of(record: Record) -> dict[str, str]:
@@ -53,31 +54,45 @@ def pivot(records: Iterable[Record], rows: str, columns: str, metric: str = "acc
     if metric not in (known := {name for record, _ in described for name in _metrics(record)}):
         raise unknown("metric", metric, known)
     versions = Counter(name for name, _ in {(r["dataset"], r["revisions"]["dataset"]) for r, _ in described})
-    groups: dict[tuple[str, ...], dict[Any, list[float | None]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple[str, ...], list[Described]] = defaultdict(list)
     for record, fields in described:
         if record["accuracy"] is not None and metric not in _metrics(record):
             continue
         fields["dataset"] = dataset_name(record) if versions[record["dataset"]] > 1 else record["dataset"]
+        fields["protocol"] = f"protocol {record['protocol']}"
         for owner, _, parameter in (axis.partition(".") for axis in axes if "." in axis):
             fields[owner] = _without(fields[owner], parameter)
         fields["method"] += f" {CUT}" * bool(record["cut_down"])
         rest = (*(fields[key] for key in SEPARATE if key not in axes), record["revisions"]["protocol"])
+        groups[rest].append((record, fields))
+    # Asking for a method beside `clean` should not bring the lone control of every other board.
+    compared = {rest: group for rest, group in groups.items() if not all(record["control"] for record, _ in group)}
+    shown = compared if compared and "method" in axes else groups
+    return [_table(", ".join(rest[:-1]), group, down, across, metric) for rest, group in shown.items()]
+
+
+def _table(title: str, group: list[Described], down: list[str], across: list[str], metric: str) -> Table:
+    cells: dict[tuple[Any, ...], list[float | None]] = defaultdict(list)
+    orders: list[dict[tuple[str, ...], Any]] = [{}, {}]
+    columns_at: dict[str, object] = {}
+    for record, fields in group:
         place = tuple(tuple(fields.get(axis, MISSING) for axis in side) for side in (down, across))
-        groups[rest][place].append(_metrics(record).get(metric))
-    return [_table(", ".join(rest[:-1]), cells, down, metric) for rest, cells in groups.items()]
-
-
-def _table(title: str, cells: dict[Any, list[float | None]], down: list[str], metric: str) -> Table:
-    def order(names: tuple[str, ...]) -> list[tuple[bool, str]]:
-        return [(name not in ("clean", "random"), natural(name)) for name in names]
-
-    rows, columns = (sorted({place[side] for place in cells}, key=order) for side in (0, 1))
+        cells[place].append(_metrics(record).get(metric))
+        for order, names, side in zip(orders, place, (down, across), strict=True):
+            order[names] = [
+                columns_at.setdefault(name, column_place(record))
+                if axis == "defense"
+                else (name not in ("clean", "random"), natural(name))
+                for axis, name in zip(side, names, strict=True)
+            ]
+    rows, columns = (sorted(order, key=order.__getitem__) for order in orders)
     seeds = Counter(map(len, cells.values())).most_common(1)[0][0]
     body = [[*row, *(cell_text(cells.get((row, column), ()), seeds) for column in columns)] for row in rows]
     header = [*down, *(", ".join(column) for column in columns)]
     notes = [f"{metric.replace('_', ' ').capitalize()} (%) on clean test data; {seeds_note(seeds)}."]
-    if any(CUT in text for text in (title, *header, *(name for row in rows for name in row))):
+    if any(record["cut_down"] for record, _ in group):
         notes.append(f"{CUT} is cut down from its published settings.")
+    notes += dict.fromkeys(remark for record, _ in group for remark in record["remarks"])
     return Table(title, header, body, notes, names=len(down))
 
 

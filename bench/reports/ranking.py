@@ -83,7 +83,9 @@ def _methods(board: Board) -> Table:
         notes.append(f"{NEAR}: within seed noise of the rank above, by Welch's test at 5%.")
     if untried := [family for family in FAMILIES[:-1] if family not in tried]:
         notes.append(f"Not tried: {', '.join(untried)}.")
-    return Table(f"Methods by worst case: {board.title}", ["method", *groups], rows * bool(groups and len(rows) > 1), notes)
+    return Table(
+        f"Methods by worst case: {board.title}", ["method", *groups], rows * bool(groups and len(rows) > 1), notes
+    )
 
 
 def _defenses(board: Board) -> Table:
