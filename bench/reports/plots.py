@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 # Raised when the same rows would be drawn otherwise.
-VERSION = 1
+VERSION = 2
 ACCURACY = "Clean test accuracy (%)"
 # With more methods than this, lines cannot be told apart.
 MOST_METHODS = 40
@@ -34,10 +34,10 @@ def plots(board: Board) -> Iterator[Plot]:
     done = [record for record in board.records if record["accuracy"] is not None and "metrics" not in record]
     if not done or len(board.rows) > MOST_METHODS:
         return
-    base, methods = (
-        board.first["base"],
-        sorted(board.rows, key=lambda m: (not board.rows[m][0]["control"], m not in board.ranked)),
-    )
+    base = board.first["base"]
+    methods = sorted(board.rows, key=lambda m: (not board.rows[m][0]["control"], m not in board.ranked))
+    # Colours are dealt in this order, and so agree between figures.
+    done.sort(key=lambda record: methods.index(record["method"]))
     cells = [
         {"method": board.name(method), "defense": defense, "accuracy": mean(values), "chance": board.chance}
         for method in methods
@@ -90,7 +90,7 @@ def _heat_map(rows: DataFrame, figure: Figure) -> None:
     import seaborn as sns
 
     table = rows.pivot_table("accuracy", "method", "defense", sort=False)
-    (axes,) = panels(figure, 1, width=1.2 + 0.62 * table.shape[1], height=1.3 + 0.27 * table.shape[0])
+    (axes,) = panels(figure, 1, width=1.2 + 0.62 * table.shape[1], height=max(2.4, 1.3 + 0.27 * table.shape[0]))
     scale = {"vmin": 0, "vmax": 100, "cmap": "Blues", "cbar_kws": {"label": ACCURACY}}
     sns.heatmap(table, annot=True, fmt=".1f", linewidths=0.5, xticklabels=True, yticklabels=True, ax=axes, **scale)
     axes.set(xlabel="", ylabel="")
