@@ -66,7 +66,7 @@ def _moments(train: ImageSet, label: int) -> np.ndarray:
     """The mean and the mean square of each position and channel over a class, from exact integer sums."""
     members = np.flatnonzero(train.labels == label)
     sums = np.zeros((2, *train.images.shape[1:]), np.int64)
-    for part in np.array_split(members, -(-len(members) // train.spans(4)[0].stop)):
+    for part in np.array_split(members, -(-len(members) // train.chunk_size(4))):
         levels = train.images[part].astype(np.uint16)
         sums += levels.sum(0, dtype=np.uint32), (levels * levels).sum(0, dtype=np.uint32)
     return (sums / len(members) / np.array([255, 255**2]).reshape(2, 1, 1, 1)).reshape(2, -1, train.shape[0])

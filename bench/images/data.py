@@ -114,9 +114,13 @@ class ImageSet:
             return self
         return self.subset(np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False)))
 
+    def chunk_size(self, scale: int = 1) -> int:
+        """A number of images that bounds memory: 128 x `scale` of CIFAR's size, fewer if they are larger."""
+        return scale * max(4, min(512, CHUNK_VALUES // self.images[0].size))
+
     def spans(self, scale: int = 1, start: int = 0) -> list[slice]:
-        """Consecutive slices that bound memory: 128 x `scale` images of CIFAR's size, fewer if larger."""
-        size = max(1, scale * min(512, CHUNK_VALUES // self.images[0].size), 4 * scale)
+        """Consecutive slices of `chunk_size` images."""
+        size = self.chunk_size(scale)
         return [slice(first, min(first + size, len(self))) for first in range(start, len(self), size)]
 
     def load(self, index: np.ndarray | slice, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -46,7 +46,7 @@ class ImageModel(Model):
         steps = victim.recipe.total_steps(-(-len(data.train) // victim.recipe.batch))
         images = steps * min(victim.recipe.batch, len(data.train))
         passes = 1 + sum(defense.extra_passes() for defense in defenses) + FORWARD * len(data.test) / len(data.train)
-        return images * passes * pace(self, data.train, device)
+        return images * passes * pace(self, data.train, device, victim.recipe.batch)
 
     def fit(self, victim: Victim, job: Job) -> dict[str, Any]:
         return train_victim(victim, job)

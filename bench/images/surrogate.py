@@ -54,7 +54,8 @@ class Surrogate(Task):
         return [self.data.fingerprint, self.model.identity, how]
 
     def estimate(self, device: torch.device) -> float:
-        return self.recipe.epochs * len(self.data.train) * pace(self.model, self.data.train, device)
+        train, recipe = self.data.train, self.recipe
+        return recipe.epochs * len(train) * pace(self.model, train, device, recipe.batch)
 
     def run(self, job: Job) -> dict[str, Any]:
         train, count = self.data.train, self.training.snapshots

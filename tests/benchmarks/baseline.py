@@ -57,6 +57,14 @@ def input_gradient(network, images, labels):
     return images.grad
 
 
+def pgd(network, images, labels):
+    attacked = images
+    for _ in range(7):
+        attacked = attacked + EPS / 4 * input_gradient(network, attacked, labels).sign()
+        attacked = attacked.clamp(images - EPS, images + EPS).clamp(0, 1)
+    return attacked
+
+
 def pil(data, device):
     classes = data.train.num_classes
     layers = [nn.Linear(width, classes, bias=False) for width in (data.train.images[0].size, classes)]

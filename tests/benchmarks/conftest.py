@@ -1,5 +1,6 @@
 """Benchmarks run on the .npz that BENCH_DATASET names, or else on generated images of CIFAR-10's size."""
 
+import importlib
 import os
 
 import pytest
@@ -7,8 +8,18 @@ import pytest
 from bench.devices import choose_device, synchronize, tune
 from bench.images import ImageData
 from bench.loading import load_dataset
+from bench.meter import watching
 
 from helpers import REGISTRY, toy_set
+
+PEAKS = {}
+
+
+def pytest_terminal_summary(terminalreporter):
+    if PEAKS:
+        terminalreporter.section("peak memory (MB): the GPU's, or else the process's")
+    for name, megabytes in PEAKS.items():
+        terminalreporter.line(f"{megabytes:>7,}  {name}")
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +27,8 @@ def device():
     device = choose_device()
     # Also for the baseline, so that no ratio depends on the order of the benchmarks.
     tune(device)
+    # Any first optimiser imports this, which takes seconds.
+    importlib.import_module("torch._dynamo")
     return device
 
 
@@ -34,15 +47,18 @@ def first(cifar):
 
 @pytest.fixture
 def timed(benchmark, device):
-    """Times a call, once by default, and waits for the device."""
+    """Times a call, once by default, and waits for the device. A command's own peak memory comes back in `usage`."""
 
-    def measure(group, function, *, rounds=1, warm=False):
+    def measure(group, function, *, rounds=1, warm=False, usage=()):
         benchmark.group = group
 
         def whole():
             function()
             synchronize(device)
 
-        benchmark.pedantic(whole, rounds=rounds, warmup_rounds=int(warm))
+        with watching(device) as own:
+            benchmark.pedantic(whole, rounds=rounds, warmup_rounds=int(warm))
+        benchmark.extra_info.update(own | dict(usage))
+        PEAKS[benchmark.name] = benchmark.extra_info["peak_megabytes"]
 
     return measure

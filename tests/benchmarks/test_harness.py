@@ -14,7 +14,7 @@ import bench
 from bench.keys import digest
 from bench.loading import load_dataset
 
-from helpers import REGISTRY, TINY, arrays, photo, scratch, toy, write_folder
+from helpers import REGISTRY, TINY, arrays, photo, plugin_class, scratch, toy, write_folder
 
 SMALL = {"dataset": arrays(toy()), "protocol": TINY, "quiet": True}
 
@@ -87,3 +87,9 @@ def test_protecting_photos(timed, tmp_path, count):
         (folder := tmp_path / "album" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         photo(1200, 1600, number).save(folder / f"{number}.jpg")
     timed("protect photos of 2 megapixels", lambda: bench.protect(tmp_path / "album", tmp_path / "safe", quiet=True))
+
+
+@pytest.mark.parametrize("cores", sorted({1, os.cpu_count()}))
+def test_jpeg_on_more_cores(timed, cifar, monkeypatch, cores):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", str(cores))
+    timed("JPEG of 50,000 images", lambda: plugin_class("defense", "jpeg")().filter(cifar.train.images))
