@@ -1,5 +1,6 @@
 import json
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,8 @@ MARGIN = 4
 # The search compares candidates at this side, where the authors set their thresholds.
 SEARCH_SIDE = 32
 SEARCH_BATCH = 1000
+# For up to 10 classes, up to 100, and more; then a last resort.
+SEPARATIONS = (10, 3, 1, 0.3)
 # A stable process has an L2 norm below this at CIFAR's size, before scaling.
 STABLE_NORM = 50
 
@@ -85,26 +88,35 @@ class Ar(ImageMethod):
     def search(self, crafting: Crafting) -> Tensor:
         """Greedily collect stable coefficient sets whose noise excites the filters of all earlier ones."""
         classes, (channels, height, width) = crafting.train.num_classes, crafting.train.shape
-        separation = self.separation or (10 if classes <= 10 else 3 if classes <= 100 else 1)
+        # Few sets are stable at a large size, so a default that is not met gives way to the next.
+        separations = [self.separation] if self.separation else SEPARATIONS[(classes > 10) + (classes > 100) :]
         generator = crafting.job.generator("search", device="cpu")
         accepted = torch.zeros(0, channels, 3, 3)
-        for _ in crafting.job.track(range(math.ceil(self.max_candidates / SEARCH_BATCH)), "search"):
-            candidates = torch.randn(SEARCH_BATCH, channels, 3, 3, generator=generator)
-            candidates[..., 2, 2] = 0
-            candidates /= candidates.sum((2, 3), keepdim=True)
-            for _ in range(3):
-                candidates, samples = _stable(candidates, SEARCH_SIDE, SEARCH_SIDE, generator)
-            for candidate, sample in zip(candidates[:, None], Budget("l2", 1).fill_(samples), strict=True):
-                if len(accepted) and F.conv2d(sample, as_filters(accepted)).relu().sum((1, 2)).min() < separation:
-                    continue
-                if max(height, width) <= SEARCH_SIDE or len(_stable(candidate, height, width, generator)[0]):
-                    accepted = torch.cat([accepted, candidate])
-                if len(accepted) == classes:
-                    return accepted
+        for separation in separations:
+            if separation != separations[0]:
+                crafting.job.note(f"lowered its separation to {separation:g} after {len(accepted)} coefficient sets.")
+            for _ in crafting.job.track(range(math.ceil(self.max_candidates / SEARCH_BATCH)), "search"):
+                for candidate, sample in _candidates(channels, generator):
+                    if len(accepted) and F.conv2d(sample, as_filters(accepted)).relu().sum((1, 2)).min() < separation:
+                        continue
+                    if max(height, width) <= SEARCH_SIDE or len(_stable(candidate, height, width, generator)[0]):
+                        accepted = torch.cat([accepted, candidate])
+                    if len(accepted) == classes:
+                        return accepted
         raise TaskError(
             f"{self.max_candidates:,} candidates gave only {len(accepted)} of {classes} coefficient sets; "
             f"lower separation from {separation:g}, or raise max_candidates."
         )
+
+
+def _candidates(channels: int, generator: torch.Generator) -> Iterable[tuple[Tensor, Tensor]]:
+    """The stable ones of a batch of random coefficient sets, each with a sample of its noise of norm 1."""
+    candidates = torch.randn(SEARCH_BATCH, channels, 3, 3, generator=generator)
+    candidates[..., 2, 2] = 0
+    candidates /= candidates.sum((2, 3), keepdim=True)
+    for _ in range(3):
+        candidates, samples = _stable(candidates, SEARCH_SIDE, SEARCH_SIDE, generator)
+    return zip(candidates[:, None], Budget("l2", 1).fill_(samples), strict=True)
 
 
 def _stable(candidates: Tensor, height: int, width: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -1,14 +1,16 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import bench
 from bench.keys import digest
-from bench.records import ADVERSARIAL, AUGMENTATION, FILTERING, PARTIAL
+from bench.records import ADVERSARIAL, AUGMENTATION, FILTERING, PARTIAL, current, read_records
 from bench.reports import html, latex, markdown
 from bench.reports.board import Board, accuracy_table, boards
 from bench.reports.pages import board_tables, flat_rows
@@ -16,6 +18,7 @@ from bench.reports.pivot import pivot, select
 from bench.reports.published import comparison_tables
 from bench.reports.ranking import ranking_tables, within_noise
 from bench.reports.spreadsheet import to_csv
+from bench.store import Workspace
 
 FAMILIES = {"jpeg": FILTERING, "grayscale": FILTERING, "adversarial": ADVERSARIAL, "partial": PARTIAL}
 HOSTILE = ["a|b", "50%_x", "<b>", "=1+1", "[x]*\\input{y}$^~#&", "crème 猫"]
@@ -191,3 +194,25 @@ def test_records_are_validated_before_they_join_a_board(run, out, cli, tmp_path)
     revised = {"key": "0" * 24, "revisions": good["revisions"] | {"method": "0" * 24}, "recorded": "9"}
     file.write_text(json.dumps(good | revised))
     assert "another revision" in cli(*add).stderr and "Added 1" in cli(*add, "--force").stderr
+
+
+def test_pages_lead_with_the_fullest_board():
+    small = [record("clean", "basic", 50, model="linear"), record("pil", "basic", 20, model="linear")]
+    given = [record("clean", "basic", 70, data="0"), *small, *GRID]
+    assert [len(board.cells) for board in boards(given, for_pages=True)] == [len(GRID), 2, 1]
+    assert len(board_tables(boards(small))) == 1, "one method is not ranked"
+
+
+def test_the_readme_quotes_the_published_records():
+    root = Path(__file__).parents[1]
+    readme, published = (root / "README.md").read_text(encoding="utf-8"), read_records(Workspace(root / "leaderboards"))
+    where = re.findall(r"--where (\S+)", readme)
+    (table,) = pivot(select(current(published), where), "method", "defense")
+    assert markdown.render(table).split("\n\n")[1] in readme
+
+
+def test_a_table_to_paste_starts_undefended_and_leaves_other_boards_out():
+    given = [*records(["jpeg", "cutout", "none", "basic"], clean=[1, 2, 3, 4], pil=[5, 6, 7, 8])]
+    given += [record("clean", "basic", 9, data="b"), record("em", "basic", 9, remarks=["Rough."])]
+    (table,) = pivot(given, "method", "defense")
+    assert table.header[1:] == ["none", "basic", "cutout", "jpeg"] and table.notes[-1] == "Rough."

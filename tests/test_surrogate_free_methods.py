@@ -78,6 +78,13 @@ def test_ar_search_finds_sets_that_tell_classes_apart(classes, side):
     assert F.conv2d(noise, ar.as_filters(sets)).square().sum((2, 3)).argmin(1).tolist() == list(range(classes))
 
 
+def test_a_default_separation_that_is_not_met_gives_way(monkeypatch):
+    monkeypatch.setattr(module_of(Ar), "SEPARATIONS", (1000, 1))
+    method = Ar(max_candidates=3000)
+    crafting = crafting_for(method, DATA.train)
+    assert len(method.search(crafting)) == 10 and "separation to 1 after 1 " in crafting.job.notes[0]
+
+
 def test_ar_search_has_a_cap():
     method = Ar(separation=1000, max_candidates=2000)
     with pytest.raises(TaskError, match="only 1 of 10"):

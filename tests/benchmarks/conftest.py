@@ -1,12 +1,13 @@
 """Benchmarks run on the .npz that BENCH_DATASET names, or else on generated images of CIFAR-10's size."""
 
+import gc
 import importlib
 import os
 
 import pytest
 
 from bench.devices import choose_device, synchronize, tune
-from bench.images import ImageData
+from bench.images import ImageData, learner
 from bench.loading import load_dataset
 from bench.meter import watching
 
@@ -25,8 +26,6 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session")
 def device():
     device = choose_device()
-    # Also for the baseline, so that no ratio depends on the order of the benchmarks.
-    tune(device)
     # Any first optimiser imports this, which takes seconds.
     importlib.import_module("torch._dynamo")
     return device
@@ -48,6 +47,10 @@ def first(cifar):
 @pytest.fixture
 def timed(benchmark, device):
     """Times a call, once by default, and waits for the device. A command's own peak memory comes back in `usage`."""
+    # What earlier benchmarks left would count in this one's peak. The baseline is tuned too, so order cannot matter.
+    learner._learners.clear()
+    gc.collect()
+    tune(device)
 
     def measure(group, function, *, rounds=1, warm=False, usage=()):
         benchmark.group = group
