@@ -39,11 +39,14 @@ def test_a_grid_has_its_controls_and_crafts_each_poison_once(run, out):
     assert list(run(methods="pil", defenses="jpeg", controls=False).cached) == [True]
 
 
-def test_a_second_run_trains_nothing_and_force_trains_the_same_again(run):
-    first, second, forced = run(), run(), run(force=True)
+def test_a_second_run_trains_nothing_and_force_trains_the_same_again(run, out):
+    def with_makers(**options):
+        return run(**options), {json.loads(file.read_text())["run"] for file in out.glob("victims/*/meta.json")}
+
+    (first, made), (second, kept), (forced, remade) = with_makers(), with_makers(), with_makers(force=True)
     assert second.cached.all() and not first.cached.any() and not forced.cached.any()
     assert list(first.accuracy) == list(second.accuracy) == list(forced.accuracy)
-    assert list(first.train_seconds) == list(second.train_seconds) != list(forced.train_seconds)
+    assert made == kept and len(remade) == 1 and not made & remade
 
 
 def test_other_epochs_make_another_board_but_no_new_poison(run, out):
