@@ -38,7 +38,7 @@ def mean_cosine(network: nn.Module, images: ImageSet, device: torch.device) -> f
         direction = logits.detach().masked_fill(label > 0, -torch.inf).softmax(0) - label
         return logits @ direction
 
-    size = max(1, min(images.spans()[0].stop, 64, CHUNK_VALUES // sum(w.numel() for w in weights.values())))
+    size = max(1, min(images.chunk_size(), 64, CHUNK_VALUES // sum(w.numel() for w in weights.values())))
     totals, count = {name: weight.new_zeros(weight.numel()) for name, weight in weights.items()}, 0
     for first in range(0, len(images), size):
         chunk, labels = images.load(slice(first, first + size), device)

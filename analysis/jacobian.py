@@ -25,7 +25,7 @@ CHUNK_VALUES = 2**23
 
 def spectra(network: nn.Module, images: ImageSet, device: torch.device) -> Iterator[Tensor]:
     """The singular values of each image's K x D Jacobian, largest first, a chunk of images at a time."""
-    rows = images.spans(1 if device.type == "cpu" else 8)[0].stop // 2 or 1
+    rows = min(len(images), images.chunk_size(1 if device.type == "cpu" else 8)) // 2 or 1
     size = max(1, min(rows, CHUNK_VALUES // (images.num_classes * images.images[0].size)))
     network = Frozen(network, half=False).network
     for first in range(0, len(images), size):

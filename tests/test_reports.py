@@ -12,7 +12,7 @@ import bench
 from bench.keys import digest
 from bench.records import ADVERSARIAL, AUGMENTATION, FILTERING, PARTIAL, current, read_records
 from bench.reports import html, latex, markdown
-from bench.reports.board import Board, accuracy_table, boards
+from bench.reports.board import Board, accuracy_table, boards, page_boards
 from bench.reports.pages import board_tables, flat_rows
 from bench.reports.pivot import pivot, select
 from bench.reports.published import comparison_tables
@@ -199,7 +199,7 @@ def test_records_are_validated_before_they_join_a_board(run, out, cli, tmp_path)
 def test_pages_lead_with_the_fullest_board():
     small = [record("clean", "basic", 50, model="linear"), record("pil", "basic", 20, model="linear")]
     given = [record("clean", "basic", 70, data="0"), *small, *GRID]
-    assert [len(board.cells) for board in boards(given, for_pages=True)] == [len(GRID), 2, 1]
+    assert [len(board.cells) for board in page_boards(given)] == [len(GRID), 2, 1]
     assert len(board_tables(boards(small))) == 1, "one method is not ranked"
 
 

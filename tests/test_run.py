@@ -46,6 +46,7 @@ def test_a_second_run_trains_nothing_and_force_trains_the_same_again(run, out):
     (first, made), (second, kept), (forced, remade) = with_makers(), with_makers(), with_makers(force=True)
     assert second.cached.all() and not first.cached.any() and not forced.cached.any()
     assert list(first.accuracy) == list(second.accuracy) == list(forced.accuracy)
+    assert list(first.train_seconds) == list(second.train_seconds)
     assert made == kept and len(remade) == 1 and not made & remade
 
 

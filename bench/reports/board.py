@@ -22,6 +22,7 @@ class Board:
         if criterion not in CRITERIA:
             raise unknown("criterion", criterion, CRITERIA)
         self.records, self.criterion, self.first = records, criterion, records[0]
+        self.fingerprint: str = self.first["revisions"]["dataset"]
         self.cells: dict[tuple[str, str], list[Record]] = defaultdict(list)
         self.rows: dict[str, list[Record]] = defaultdict(list)
         for record in records:
@@ -93,20 +94,21 @@ def in_order(records: Iterable[Record]) -> list[Record]:
     return sorted(records, key=place)
 
 
-def boards(records: Iterable[Record], criterion: str = "chance", *, for_pages: bool = False) -> list[Board]:
-    """In the order first met; or, `for_pages`, the fullest dataset and board first, with columns by family."""
+def boards(records: Iterable[Record], criterion: str = "chance") -> list[Board]:
     groups: dict[tuple[str, ...], list[Record]] = defaultdict(list)
     for record in records:
         groups[record["revisions"]["dataset"], record["revisions"]["protocol"], record["model"]].append(record)
-    found = {key: Board(group, criterion) for key, group in groups.items()}
-    if not for_pages:
-        return list(found.values())
-    sizes: Counter[str] = Counter()
-    for key, board in found.items():
-        sizes[key[0]] += len(board.cells)
+    return [Board(group, criterion) for group in groups.values()]
+
+
+def page_boards(records: Iterable[Record], criterion: str = "chance") -> list[Board]:
+    """As pages show them: the fullest dataset and board first, with columns by family."""
+    found, sizes = boards(in_order(records), criterion), Counter[str]()
+    for board in found:
+        sizes[board.fingerprint] += len(board.cells)
         places = {record["defense"]: record for record in board.records}
         board.families = dict(sorted(board.families.items(), key=lambda pair: column_place(places[pair[0]])))
-    return [found[key] for key in sorted(found, key=lambda key: (-sizes[key[0]], key[0], -len(found[key].cells)))]
+    return sorted(found, key=lambda board: (-sizes[board.fingerprint], board.fingerprint, -len(board.cells)))
 
 
 def accuracy_table(board: Board, *, full: bool = False) -> Table:

@@ -8,7 +8,7 @@ from bench.errors import InputError, unknown
 from bench.keys import digest
 from bench.records import Record, craft_seconds, slug
 from bench.reports import html, latex, markdown
-from bench.reports.board import Board, accuracy_table, boards, in_order
+from bench.reports.board import Board, accuracy_table, in_order, page_boards
 from bench.reports.figures import save_figure
 from bench.reports.metrics import metric_tables
 from bench.reports.plots import VERSION, Plot, plots
@@ -42,7 +42,7 @@ def board_tables(found: Iterable[Board]) -> list[Table]:
 
 def write_leaderboard(workspace: Workspace, records: Iterable[Record]) -> None:
     """The one page that every run keeps current."""
-    tables = board_tables(boards(in_order(records), for_pages=True))
+    tables = board_tables(page_boards(records))
     write_text(workspace.root / "leaderboard.md", markdown.page("Leaderboard", tables))
 
 
@@ -55,7 +55,7 @@ def build(
     check: bool = False,
 ) -> dict[str, bool]:
     """Whether each page was stale. Stale ones are written, unless this is only a check."""
-    wanted, found = read_formats(formats), boards(in_order(records), criterion, for_pages=True)
+    wanted, found = read_formats(formats), page_boards(records, criterion)
     tables = board_tables(found)
     texts = {f"leaderboard.{name}": RENDERERS[name].page("Leaderboard", tables) for name in RENDERERS if name in wanted}
     if "md" in wanted and len(compared := comparison_tables(found)) > 1:
@@ -109,7 +109,7 @@ def _figures(workspace: Workspace, found: list[Board], check: bool) -> Iterator[
     folder, wanted = workspace.root / "figures", dict[str, Plot]()
     for board in found:
         stem = slug("_".join(board.first[key] for key in ("dataset", "protocol", "model"))).replace(".", "-")
-        stem += f"_{digest(board.first['revisions']['dataset'], board.first['revisions']['protocol'], board.title)[:4]}"
+        stem += f"_{digest(board.fingerprint, board.first['revisions']['protocol'], board.title)[:4]}"
         wanted |= {f"{stem}_{plot.name}": plot for plot in plots(board)}
     drawn = (read_json(folder / "index.json") or {}).get("figures", {})
     hashes = {name: digest(VERSION, plot.rows) for name, plot in wanted.items()}

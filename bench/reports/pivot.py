@@ -73,19 +73,19 @@ def pivot(records: Iterable[Record], rows: str, columns: str, metric: str = "acc
 
 def _table(title: str, group: list[Described], down: list[str], across: list[str], metric: str) -> Table:
     cells: dict[tuple[Any, ...], list[float | None]] = defaultdict(list)
-    orders: list[dict[tuple[str, ...], Any]] = [{}, {}]
-    columns_at: dict[str, object] = {}
     for record, fields in group:
         place = tuple(tuple(fields.get(axis, MISSING) for axis in side) for side in (down, across))
         cells[place].append(_metrics(record).get(metric))
-        for order, names, side in zip(orders, place, (down, across), strict=True):
-            order[names] = [
-                columns_at.setdefault(name, column_place(record))
-                if axis == "defense"
-                else (name not in ("clean", "random"), natural(name))
-                for axis, name in zip(side, names, strict=True)
-            ]
-    rows, columns = (sorted(order, key=order.__getitem__) for order in orders)
+    # The first record of each defense places it.
+    defenses = {fields["defense"]: record for record, fields in reversed(group)}
+
+    def rank(axis: str, name: str) -> object:
+        return column_place(defenses[name]) if axis == "defense" else (name not in ("clean", "random"), natural(name))
+
+    def headings(side: int, axes: list[str]) -> list[tuple[str, ...]]:
+        return sorted(dict.fromkeys(place[side] for place in cells), key=lambda names: list(map(rank, axes, names)))
+
+    rows, columns = headings(0, down), headings(1, across)
     seeds = Counter(map(len, cells.values())).most_common(1)[0][0]
     body = [[*row, *(cell_text(cells.get((row, column), ()), seeds) for column in columns)] for row in rows]
     header = [*down, *(", ".join(column) for column in columns)]
